@@ -1,0 +1,74 @@
+//! `pmcprof diff`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::profile_file::DEFAULT_PROFILE;
+use super::selection::Selection;
+use super::{output, units};
+use crate::report::diff::{Comparison, json, text};
+use crate::report::{Options, View, caveats};
+
+const GATE_FAILED: u8 = 1;
+/// Noise is of little interest, and real changes are shown regardless.
+const DEFAULT_ROWS: usize = 15;
+
+/// Tell whether a change made a program slower, and where
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmcprof run --repeat 5 ./prog; make; pmcprof run --repeat 5 ./prog; pmcprof diff
+  pmcprof diff main.out change.out --fail-above 5 --format markdown")]
+pub struct Args {
+    /// The profile from before the change [default: pmcprof.out.old]
+    old: Option<PathBuf>,
+    /// The profile from after it
+    #[arg(default_value = DEFAULT_PROFILE)]
+    new: PathBuf,
+    /// Exit with 1 if the total, or a function that has 2% of it, is surely this much worse
+    #[arg(long, value_name = "PERCENT", value_parser = units::percentage)]
+    fail_above: Option<f64>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
+    format: Format,
+    /// Write to this file [default: stdout]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// How many rows to print, if fewer have really changed; 0 is all [default: 15, or all in JSON]
+    #[arg(short = 'n', long)]
+    rows: Option<usize>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let old = args.old.clone().unwrap_or_else(|| args.new.with_added_extension("old"));
+    if args.old.is_none() && !old.exists() {
+        bail!("there is no {} to compare with; record twice, or name two profiles", old.display());
+    }
+    let (profile, options, sides) = args.selection.load_sides(&old, std::slice::from_ref(&args.new), None)?;
+    let rows = args.rows.or((args.format != Format::Json).then_some(DEFAULT_ROWS)).filter(|&rows| rows > 0);
+    let view = View::new(&profile, Options { rows, ..options });
+    // A gate that passes for want of samples would pass for ever.
+    if view.is_empty() && args.fail_above.is_some() {
+        bail!("there are no samples to compare: {}", caveats::all(&view).join("; "));
+    }
+    let names = [&old, &args.new].map(|path| path.display().to_string());
+    let comparison = Comparison::new(&view, &sides, names, args.fail_above);
+    let write = match args.format {
+        Format::Text => text::write,
+        Format::Json => json::write,
+        Format::Markdown => text::write_markdown,
+    };
+    output::deliver(args.output.as_deref(), |out| write(&comparison, out))?;
+    Ok(if comparison.fails() { GATE_FAILED } else { 0 })
+}

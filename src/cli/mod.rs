@@ -1,0 +1,159 @@
+//! The command line: flags into settings, printing, and the exit code.
+
+mod annotate;
+mod diff;
+mod doctor;
+mod events;
+mod explain;
+mod flamegraph;
+mod help;
+mod list;
+mod output;
+mod profile_file;
+mod progress;
+mod recording;
+mod report;
+mod run;
+mod sampling;
+mod selection;
+mod stat;
+mod stat_scopes;
+mod summary;
+mod target;
+mod top;
+mod units;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use nix::unistd;
+
+use crate::record::NAMING_THREAD;
+use crate::report::text::printable;
+use crate::sampler::LaunchError;
+
+/// For the commands that otherwise exit as their target did.
+const OWN_FAILURE: u8 = 125;
+const NOT_RUNNABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+/// For all other commands.
+const ERROR: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  pmcprof run ./prog ARGS          Profile a program and print its hottest functions
+  pmcprof report --format graph    Show who called them
+  pmcprof flamegraph               Draw flamegraph.svg
+  pmcprof annotate FUNC            Show the cost of each line of a function
+  pmcprof diff                     Compare the last two profiles
+  pmcprof stat ./prog ARGS         Count its cycles, instructions and faults";
+
+/// Find out where a program's time goes. It needs no rebuild, no frame pointers and no root.
+#[derive(Parser)]
+#[command(name = "pmcprof", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Report(report::Args),
+    Flamegraph(flamegraph::Args),
+    Annotate(annotate::Args),
+    Diff(diff::Args),
+    Stat(stat::Args),
+    Top(top::Args),
+    List(list::Args),
+    Explain(explain::Args),
+    Doctor(doctor::Args),
+    Completions(help::CompletionsArgs),
+    Man(help::ManArgs),
+}
+
+/// Runs the command line that the process was given.
+pub fn main() -> ExitCode {
+    hide_handled_panics();
+    // SAFETY: every command looks up its events before it starts a thread.
+    unsafe { crate::event::pfm::allow_absent_pmus() };
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let failure = if words.get(1).is_some_and(|word| word == "run" || word == "stat") { OWN_FAILURE } else { ERROR };
+    let command = match Cli::try_parse_from(words) {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            print_usage_error(&error);
+            return ExitCode::from(if error.use_stderr() { failure } else { 0 });
+        }
+    };
+    let is_setuid = unistd::getuid() != unistd::geteuid() || unistd::getgid() != unistd::getegid();
+    let outcome = match command {
+        _ if is_setuid => Err(anyhow::anyhow!(
+            "pmcprof refuses to run setuid or setgid, since it would start any program with that privilege; give a copy CAP_PERFMON instead"
+        )),
+        Command::Top(args) => top::run(&args).map(|()| 0),
+        Command::Doctor(args) => doctor::run(&args).map(|()| 0),
+        Command::Completions(args) => help::completions(&args, Cli::command()).map(|()| 0),
+        Command::Man(_) => help::man(Cli::command()).map(|()| 0),
+        Command::Run(args) => run::run(&args),
+        Command::Stat(args) => stat::run(&args),
+        Command::List(args) => list::run(&args).map(|()| 0),
+        Command::Explain(args) => explain::run(&args).map(|()| 0),
+        Command::Annotate(args) => annotate::run(&args).map(|()| 0),
+        Command::Diff(args) => diff::run(&args),
+        Command::Report(args) => report::run(&args).map(|()| 0),
+        Command::Flamegraph(args) => flamegraph::run(&args).map(|()| 0),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        say(explained(&error));
+        match error.downcast_ref() {
+            Some(LaunchError::NotFound { .. }) if failure == OWN_FAILURE => NOT_FOUND,
+            Some(LaunchError::NotRunnable { .. }) if failure == OWN_FAILURE => NOT_RUNNABLE,
+            _ => failure,
+        }
+    }))
+}
+
+/// The error with its causes, each said once.
+fn explained(error: &anyhow::Error) -> String {
+    let is_shortage = |cause: &io::Error| cause.raw_os_error() == Some(libc::EMFILE);
+    if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_shortage) {
+        return "too many open files; raise `ulimit -n`".into();
+    }
+    let mut text = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+fn print_usage_error(error: &clap::Error) {
+    if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        let _ = error.print();
+        return;
+    }
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let substance = paragraphs
+        .filter(|text| !text.starts_with("Usage:") && !text.starts_with("For more") && !text.contains("as a value"));
+    let parts: Vec<_> = substance.map(|text| text.lines().map(str::trim).collect::<Vec<_>>().join(" ")).collect();
+    say(format_args!("{}; see --help", parts.join("; ")));
+}
+
+/// One line on stderr. A closed stderr is no reason to abandon a target.
+fn say(message: impl std::fmt::Display) {
+    let _ = io::stderr().write_all(format!("pmcprof: {}\n", printable(&message.to_string())).as_bytes());
+}
+
+fn hide_handled_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().name() != Some(NAMING_THREAD) {
+            report(panic);
+        }
+    }));
+}

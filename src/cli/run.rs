@@ -1,0 +1,168 @@
+//! `pmcprof run`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::output::{self, PendingFile};
+use super::profile_file::{self, DEFAULT_PROFILE, Detail};
+use super::recording::{self, Settings};
+use super::sampling::SamplingArgs;
+use super::selection::Grouping;
+use super::target::TargetArgs;
+use super::{OWN_FAILURE, flamegraph, say, summary, units};
+use crate::event;
+use crate::record::CountedFunctions;
+use crate::report::flamegraph::Style;
+use crate::report::{Options, View};
+use crate::sampler::{CallFinder, Schedule, Scope};
+
+const SUMMARY_ROWS: usize = 10;
+
+/// Profile a program with all its threads and children, or whatever is running already
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmcprof run ./prog ARGS                      Where does the time go?
+  pmcprof run --flamegraph prog.svg ./prog     The same, with a picture
+  pmcprof run -e page-faults -c 100 ./prog     Who touches new memory?
+  pmcprof run --calls parse ./prog             How often is it called, and by whom?
+  pmcprof run --wall ./prog                    What is it waiting for?
+  pmcprof run -p 1234 --duration 10s           A process that is running
+  pmcprof run --delay 2s --duration 10s ./srv  Skip the start-up")]
+pub struct Args {
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    /// Where to write the profile; the one before becomes FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE)]
+    output: PathBuf,
+    /// Also draw a flame graph
+    #[arg(long, value_name = "FILE.svg")]
+    flamegraph: Option<PathBuf>,
+    /// Count the calls of this function exactly; up to four, each as FUNC, FILE.c:FUNC or LIBRARY:FUNC
+    #[arg(long, value_name = "FUNC")]
+    calls: Vec<String>,
+    /// Run the program this many times, so that `pmcprof diff` knows how much runs vary
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = event::parse_count)]
+    repeat: u64,
+    /// Start sampling after this long, such as 500ms or 2s
+    #[arg(long, value_name = "T", value_parser = units::duration)]
+    delay: Option<Duration>,
+    /// Record for this long; the program runs on and is waited for
+    #[arg(long, value_name = "T", value_parser = units::positive_duration)]
+    duration: Option<Duration>,
+    /// Start with sampling off; SIGUSR1 to pmcprof turns it on and off
+    #[arg(long)]
+    paused: bool,
+    /// Keep recording until the program's last descendant has ended
+    #[arg(long)]
+    wait_all: bool,
+    /// In the summary, show each of these on its own
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<Grouping>,
+    /// Don't shorten long C++ and Rust names
+    #[arg(long)]
+    full_names: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    args.check_outputs()?;
+    let settings = Settings {
+        sampling: &args.sampling,
+        target: &args.target,
+        output: &args.output,
+        runs: args.repeat,
+        counted: args.find_counted()?,
+        schedule: Schedule {
+            delay: args.delay.filter(|delay| !delay.is_zero()),
+            duration: args.duration,
+            paused: args.paused,
+            wait_all: args.wait_all,
+        },
+    };
+    let mut recorded = recording::record(&settings)?;
+    if args.by == Some(Grouping::Cpu) && recorded.failures.is_empty() && args.output.is_file() {
+        recorded.profile = profile_file::load(&args.output, &Detail { has_cpus: true, ..Detail::default() })?;
+    }
+
+    let options = Options {
+        with_other_events: true,
+        by: args.by.map(Into::into),
+        full_names: args.full_names,
+        rows: Some(SUMMARY_ROWS),
+        ..Options::default()
+    };
+    let view = View::new(&recorded.profile, options);
+    summary::print(&view, &recorded.last);
+    let mut failures = recorded.failures;
+    match &args.flamegraph {
+        Some(path) if view.is_empty() => {
+            say(format_args!("there are no samples to draw, so {} was not written", path.display()))
+        }
+        Some(path) => failures.extend(flamegraph::draw(&view, Style::default(), path).err()),
+        None => {}
+    }
+    let exit_code = recorded.last.ending.exit_code as u8;
+    if failures.is_empty() {
+        summary::suggest_next(&args.output, args.flamegraph.is_some(), &recorded.profile);
+        return Ok(exit_code);
+    }
+    failures.into_iter().for_each(say);
+    Ok(if exit_code == 0 { OWN_FAILURE } else { exit_code })
+}
+
+impl Args {
+    fn find_counted(&self) -> Result<Option<Arc<CountedFunctions>>> {
+        if self.calls.is_empty() {
+            return Ok(None);
+        }
+        // No name has a comma outside its brackets.
+        let is_list = |text: &&String| !text.contains(['(', '<']) && !text.contains("operator");
+        let (lists, single): (Vec<_>, Vec<_>) = self.calls.iter().partition(is_list);
+        let names: Vec<_> = lists
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(String::from)
+            .chain(single.into_iter().cloned())
+            .collect();
+        let (watch, search) = (self.target.resolve(&[])?, self.sampling.search_path()?);
+        let counted = match watch.scope {
+            Scope::Launched => CountedFunctions::of_program(&names, &self.target.command[0], search)?,
+            Scope::Tasks { processes, threads } if threads.is_empty() && watch.cpus.is_none() => {
+                CountedFunctions::of_processes(&names, &processes, search)?
+            }
+            _ => bail!("--calls follows whole processes, not threads, CPUs or cgroups; name a program, or use -p"),
+        };
+        for (name, _) in counted.names().iter().zip(counted.late_functions()).filter(|(_, is_late)| *is_late) {
+            say(format_args!(
+                "no function '{name}' is in the program as it starts; watching for it in what is loaded later, which slows system calls"
+            ));
+        }
+        Ok(Some(Arc::new(counted)))
+    }
+
+    fn check_outputs(&self) -> Result<()> {
+        if [Some(&self.output), self.flamegraph.as_ref()].into_iter().flatten().any(|path| output::is_stdout(path)) {
+            bail!("stdout belongs to the program; name a file for the output");
+        }
+        let Some(path) = &self.flamegraph else { return Ok(()) };
+        if std::path::absolute(path).ok() == std::path::absolute(&self.output).ok() {
+            bail!("the profile and the flame graph can't both be {}; name another file", path.display());
+        }
+        output::refuse_to_replace_profile(path)?;
+        if !path.exists() || path.is_file() || path.is_dir() {
+            PendingFile::create(path, output::SHARED).map_err(|error| {
+                anyhow!(
+                    "cannot write {}: {}; choose another file with --flamegraph",
+                    path.display(),
+                    output::reason(&error)
+                )
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! The flags that choose what a report shows, and the reading of profiles under them.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+
+use super::profile_file::{self, Detail};
+use super::units;
+use crate::event::{cpus, position_of};
+use crate::profile::{Profile, Purpose, Sum};
+use crate::report::diff::Sides;
+use crate::report::{By, Filter, Options, Pattern, limits};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Selection {
+    /// The event to show, where several were recorded [default: the first]
+    #[arg(short, long, value_name = "NAME")]
+    event: Option<String>,
+    /// Only these processes
+    #[arg(long, value_name = "PID,...", value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Only these threads
+    #[arg(long, value_name = "TID,...", value_delimiter = ',')]
+    tid: Vec<u32>,
+    /// Only these CPUs, such as 0-3,8
+    #[arg(long, value_name = "CPUS")]
+    cpu: Option<String>,
+    /// Only the processes and threads of this name; may be repeated
+    #[arg(long, value_name = "NAME")]
+    comm: Vec<String>,
+    /// Only stacks with a function that matches; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    focus: Vec<Pattern>,
+    /// No stacks with a function that matches; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    ignore: Vec<Pattern>,
+    /// Only this part of the recording, such as 1s..2.5s or 10s..
+    #[arg(long, value_name = "A..B", value_parser = units::time_range)]
+    time: Option<(Range<u64>, String)>,
+    /// Charge inlined functions to the function that they were inlined into
+    #[arg(long)]
+    no_inline: bool,
+    /// Don't shorten long C++ and Rust names
+    #[arg(long)]
+    full_names: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Grouping {
+    Process,
+    Thread,
+    Cpu,
+    Module,
+}
+
+impl From<Grouping> for By {
+    fn from(grouping: Grouping) -> Self {
+        match grouping {
+            Grouping::Process => Self::Process,
+            Grouping::Thread => Self::Thread,
+            Grouping::Cpu => Self::Cpu,
+            Grouping::Module => Self::Module,
+        }
+    }
+}
+
+impl Selection {
+    /// The sum of `files`.
+    pub fn load(&self, files: &[PathBuf], by: Option<Grouping>, needs: Detail) -> Result<(Profile, Options)> {
+        let (sum, options) = self.sum(files, Purpose::Adding, by, needs)?;
+        Ok((sum.profile, options))
+    }
+
+    /// `old` and the sum of `new`, as runs of one profile.
+    pub fn load_sides(
+        &self,
+        old: &std::path::Path,
+        new: &[PathBuf],
+        by: Option<Grouping>,
+    ) -> Result<(Profile, Options, Sides)> {
+        let (mut sum, options) =
+            self.sum(&[&[old.to_owned()], new].concat(), Purpose::Comparing, by, Detail::default())?;
+        let sides = Sides::new(&mut sum.profile, sum.first_runs[1]);
+        Ok((sum.profile, options, sides))
+    }
+
+    fn sum(&self, files: &[PathBuf], purpose: Purpose, by: Option<Grouping>, needs: Detail) -> Result<(Sum, Options)> {
+        let filter = self.filter()?;
+        let names_tasks = !(self.pid.is_empty() && self.tid.is_empty() && self.comm.is_empty());
+        let detail = Detail {
+            has_cpus: self.cpu.is_some() || by == Some(Grouping::Cpu),
+            has_threads: needs.has_threads || names_tasks || matches!(by, Some(Grouping::Process | Grouping::Thread)),
+            time: self.time.clone().map(|(range, _)| range),
+            ..needs
+        };
+        let parts = files.iter().map(|path| profile_file::load(path, &detail)).collect::<Result<_>>()?;
+        let mut sum = Sum::of(parts, purpose)?;
+        filter.apply(&mut sum.profile);
+        limits::check_tree(&sum.profile, if detail.has_timeline { Some(By::Thread) } else { by.map(By::from) })?;
+        let options = Options {
+            event: self.event.as_deref().map_or(Ok(0), |name| find_event(&sum.profile, name))?,
+            with_other_events: false,
+            by: by.map(By::from),
+            no_inline: self.no_inline,
+            full_names: self.full_names,
+            rows: None,
+        };
+        Ok((sum, options))
+    }
+
+    pub fn names_event(&self) -> bool {
+        self.event.is_some()
+    }
+
+    fn filter(&self) -> Result<Filter> {
+        let cpus =
+            |list: &str| cpus::parse(list).ok_or_else(|| anyhow!("--cpu {list} is not a CPU list; write it as 0-3,8"));
+        Ok(Filter {
+            pids: self.pid.clone(),
+            tids: self.tid.clone(),
+            cpus: self.cpu.as_deref().map(cpus).transpose()?.unwrap_or_default(),
+            names: self.comm.clone(),
+            focus: self.focus.clone(),
+            ignore: self.ignore.clone(),
+            time: self.time.clone(),
+        })
+    }
+}
+
+fn find_event(profile: &Profile, wanted: &str) -> Result<usize> {
+    let events = &profile.header.events[profile.sampled_events()];
+    let names: Vec<_> = events.iter().map(|event| event.name.as_str()).collect();
+    position_of(names.iter().copied(), wanted)
+        .or_else(|| {
+            position_of(events.iter().map(|event| event.generic_name.as_str()), wanted).filter(|_| !wanted.is_empty())
+        })
+        .ok_or_else(|| anyhow!("the profile has no event '{wanted}'; choose one of {}", names.join(", ")))
+}

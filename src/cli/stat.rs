@@ -1,0 +1,192 @@
+//! `pmcprof stat`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::output::{self, PendingFile, cannot_write};
+use super::progress::Progress;
+use super::stat_scopes::{self, Split};
+use super::target::TargetArgs;
+use super::{OWN_FAILURE, events, say, units};
+use crate::event::{self, Event};
+use crate::report::text::command_line;
+use crate::sampler::{self, Ending, Signals, Streams, Target, Watch};
+use crate::stat::{self, Meter, Run, Table};
+
+const DEFAULT_EVENTS: &str =
+    "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+
+/// Count the events of a program with all its threads and children, or of whatever is running already
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmcprof stat ./prog ARGS                             Time, faults, cycles, instructions and branches
+  pmcprof stat --repeat 10 -e instructions:u ./prog    With the mean and the spread
+  pmcprof stat -e '{cache-references,cache-misses}' --interval 1s ./prog")]
+pub struct Args {
+    /// The events to count; repeat it or use commas for several, and {a,b} for a group
+    #[arg(short, long = "event", value_name = "EVENT", default_value = DEFAULT_EVENTS, hide_default_value = true)]
+    events: Vec<String>,
+    /// Run the program this many times
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = event::parse_count)]
+    repeat: u64,
+    /// Also print the counts of each interval, such as 500ms
+    #[arg(short = 'I', long, value_name = "T", value_parser = units::positive_duration, conflicts_with = "repeat")]
+    interval: Option<Duration>,
+    /// Print JSON, one object a line
+    #[arg(long)]
+    json: bool,
+    /// Write the counts to this file [default: stderr]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Count each of these on its own; for -p, -t, -a and -C
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<Split>,
+    /// Stop counting after this long
+    #[arg(long, value_name = "T", value_parser = units::positive_duration)]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+/// Where the counts go. A failure to write doesn't abandon the target.
+struct Printer {
+    out: Box<dyn Write>,
+    /// Takes its name once the target has started.
+    pending: Option<PendingFile>,
+    error: Option<io::Error>,
+}
+
+impl Printer {
+    fn new(args: &Args) -> Result<Self> {
+        let mut printer = Self { out: Box::new(io::stderr()), pending: None, error: None };
+        match &args.output {
+            Some(path) if output::is_stdout(path) => printer.out = Box::new(io::stdout()),
+            Some(path) => {
+                output::refuse_to_replace_profile(path)?;
+                let pending = PendingFile::create(path, output::SHARED).map_err(|error| cannot_write(path, &error))?;
+                (printer.out, printer.pending) = (Box::new(pending.file.try_clone()?), Some(pending));
+            }
+            None => {}
+        }
+        Ok(printer)
+    }
+
+    fn print(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+        let mut text = Vec::new();
+        let written = write(&mut text)
+            .and_then(|()| self.pending.take().map_or(Ok(()), PendingFile::commit))
+            .and_then(|()| self.out.write_all(&text));
+        self.error = self.error.take().or(written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe));
+    }
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let groups = events::parse(&args.events)?;
+    let watch = args.target.resolve(&groups)?;
+    stat_scopes::check(&watch, &groups, args.by)?;
+    if args.repeat > 1 && !watch.scope.is_launched() {
+        bail!("--repeat runs a program again, and this watches something else; use --interval");
+    }
+    let mut printer = Printer::new(args)?;
+    let mut signals = Signals::catch().context("cannot catch signals")?;
+    sampler::raise_own_limits();
+
+    let mut runs = Vec::new();
+    let mut labels = Vec::new();
+    let ending = loop {
+        let mut target = (!args.target.command.is_empty())
+            .then(|| Target::fork(&args.target.command, Streams::Inherited))
+            .transpose()?;
+        let meter = stat_scopes::open(&watch, &args.target, target.as_ref().map(Target::pid), &groups, args.by)?;
+        if let Some(denial) = meter.total_denial().filter(|_| !watch.scope.is_launched()) {
+            bail!("counting is not permitted: {}", denial.reason);
+        }
+        meter.labels().clone_into(&mut labels);
+        let (done, repeat) = (runs.len(), args.repeat);
+        let progress = (args.interval.is_none() && !args.json)
+            .then(|| Progress::lines(move || format!("counting, run {} of {repeat}", done + 1)));
+        let run = count(args, &watch, &groups, &meter, target.as_mut(), &mut signals, &mut printer)?;
+        let ending = target.as_mut().map_or(Ending::default(), |target| signals.wait_for_end(target));
+        drop(progress);
+        runs.push(run);
+        if runs.len() as u64 == args.repeat {
+            break ending;
+        } else if ending.exit_code != 0 || signals.was_interrupted() {
+            if !args.json || args.output.is_some() {
+                say(format_args!(
+                    "stopped after run {} of {}, which exited with {}",
+                    runs.len(),
+                    args.repeat,
+                    ending.exit_code
+                ));
+            }
+            break ending;
+        }
+    };
+    let (table, words) = (Table::new(&groups, &labels, &runs), args.target.words(&watch));
+    printer.print(|out| {
+        if args.json {
+            stat::json::write(&table, None, out)
+        } else {
+            stat::text::write(&table, &command_line(&words), out)
+        }
+    });
+    if let Some((error, path)) = printer.error.zip(args.output.as_ref()) {
+        say(cannot_write(path, &error));
+        return Ok(if ending.exit_code == 0 { OWN_FAILURE } else { ending.exit_code as u8 });
+    }
+    Ok(ending.exit_code as u8)
+}
+
+fn count(
+    args: &Args,
+    watch: &Watch,
+    groups: &[Vec<Event>],
+    meter: &Meter,
+    mut target: Option<&mut Target>,
+    signals: &mut Signals,
+    printer: &mut Printer,
+) -> Result<Run> {
+    let (first, started) = (meter.read()?, Instant::now());
+    let mut previous = (Duration::ZERO, first.clone());
+    target.iter_mut().try_for_each(|target| target.start())?;
+    let end = args.duration.unwrap_or(Duration::MAX);
+    // Ticks stay on their grid however long printing takes.
+    let tick_after = |time: Duration| {
+        args.interval.map_or(Duration::MAX, |interval| interval * (time.div_duration_f64(interval) as u32 + 1))
+    };
+    loop {
+        let due = tick_after(previous.0).min(end);
+        signals.pause(target.as_deref(), due.saturating_sub(started.elapsed()));
+        let (ending, elapsed) = (target.as_mut().and_then(|target| target.ending()), started.elapsed());
+        let is_over = ending.is_some()
+            || elapsed >= end
+            || target.is_none() && signals.was_interrupted()
+            || watch.scope.is_gone();
+        if !is_over && elapsed < due {
+            continue;
+        }
+        let counts = meter.read()?;
+        if args.interval.is_some() {
+            let interval =
+                Run { counts: stat::difference(&counts, &previous.1), elapsed: elapsed - previous.0, usage: None };
+            let table = Table::new(groups, meter.labels(), &[interval]);
+            printer.print(|out| {
+                if args.json {
+                    stat::json::write(&table, Some(elapsed), out)
+                } else {
+                    stat::text::write_interval(&table, elapsed, out)
+                }
+            });
+        }
+        if is_over {
+            let usage = ending.filter(|_| watch.scope.is_launched()).map(|ending| (ending.user, ending.system));
+            return Ok(Run { counts: stat::difference(&counts, &first), elapsed, usage });
+        }
+        previous = (elapsed, counts);
+    }
+}

@@ -1,0 +1,97 @@
+//! What `run` says when the recording is over.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::profile_file::DEFAULT_PROFILE;
+use super::recording::Run;
+use super::say;
+use crate::profile::{self, Profile};
+use crate::report::text::{counted, printable, quoted};
+use crate::report::{View, flat};
+use crate::sampler::Outcome;
+
+/// Those that belong in the profile.
+pub fn warnings(outcome: &Outcome, started_paused: bool, was_swamped: bool) -> Vec<String> {
+    let listed = |names: &[OsString]| {
+        let mut names: Vec<_> = names.iter().map(|name| profile::text(name.as_encoded_bytes())).collect();
+        names.sort();
+        names.dedup();
+        names.truncate(5);
+        names.join(", ")
+    };
+    let mut warnings = outcome.tracing.obstacles.clone();
+    if !outcome.sampled {
+        warnings.push(match started_paused {
+            true => "sampling was --paused throughout; send pmcprof SIGUSR1 to turn it on".into(),
+            false => "the program ended before the --delay did; shorten it".into(),
+        });
+    }
+    if !outcome.survivors.is_empty() {
+        let (count, names) = (counted(outcome.survivors.len() as u64, "descendant"), listed(&outcome.survivors));
+        warnings.push(format!(
+            "{count} outlived the program ({names}), and later work is not recorded; --wait-all follows them"
+        ));
+    }
+    if !outcome.escaped.is_empty() {
+        let names = listed(&outcome.escaped);
+        warnings.push(format!("{names} is missing: the kernel stops counting a setuid or unreadable program; run pmcprof as that program's user"));
+    }
+    if was_swamped {
+        warnings.push("unwinding fell behind, so some stacks were cut; sample less often".into());
+    }
+    warnings
+}
+
+pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes }: &Run) {
+    if let Some(signal) = ending.signal {
+        let name = nix::sys::signal::Signal::try_from(signal)
+            .map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string());
+        say(format_args!("the program was ended by {name}"));
+    }
+    let lacks_kernel = plan.uses_rings()
+        && plan.events.iter().any(|sampled| sampled.event.modifiers.levels.is_none() && !sampled.levels.kernel);
+    match (plan.lacks_pmu, lacks_kernel) {
+        (true, true) => {
+            say("sampled cpu-clock in user mode, since there is no cycle counter and the kernel is off limits")
+        }
+        (true, false) => say("sampled cpu-clock, since there is no cycle counter here"),
+        (false, true) => say("sampled user mode only, since the kernel is off limits (kernel.perf_event_paranoid)"),
+        (false, false) => {}
+    }
+    if outcome.tracing.handed_over > 0 {
+        say(format_args!(
+            "traced {} to read stacks too deep for the rings; --via mmap never traces",
+            counted(outcome.tracing.handed_over as u64, "thread")
+        ));
+    }
+    if let Some(stack_bytes) = stack_bytes.filter(|&bytes| bytes < 60 << 10)
+        && view.profile.events[view.profile.sampled_events()]
+            .iter()
+            .any(|event| event.truncated * 50 > event.sampled.samples)
+    {
+        say(format_args!(
+            "with little lockable memory, only {} KiB of each stack was read; raise `ulimit -l`",
+            stack_bytes.div_ceil(1024)
+        ));
+    }
+    let mut summary = b"\n".to_vec();
+    let _ = flat::write_summary(view, &mut summary).and_then(|()| io::stderr().write_all(&summary));
+}
+
+pub fn suggest_next(output: &Path, has_flamegraph: bool, profile: &Profile) {
+    if profile.tallies.is_empty() || !output.is_file() {
+        return;
+    }
+    let name = output.to_string_lossy();
+    let file = if output == Path::new(DEFAULT_PROFILE) { String::new() } else { format!(" {}", quoted(&name)) };
+    let mut next = format!("pmcprof report --format graph{file}");
+    if !has_flamegraph {
+        next += &format!("   or   pmcprof flamegraph{file}");
+    }
+    if let Some(other) = profile.header.events.get(1).filter(|event| !event.is_calls) {
+        next += &format!("   or   pmcprof report --event {}{file}", quoted(&other.name));
+    }
+    let _ = writeln!(io::stderr(), "\n{}", printable(&format!("Wrote {name}. Next: {next}")));
+}

@@ -1,0 +1,106 @@
+//! The flags that say whom to watch, shared by `run`, `stat` and `top`.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+
+use crate::counter::system;
+use crate::event::{Event, cpus};
+use crate::profile;
+use crate::sampler::{Scope, Watch, process_of};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Whom to watch")]
+pub struct TargetArgs {
+    /// Running processes, with their future threads and children
+    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',')]
+    pids: Vec<u32>,
+    /// Single running threads
+    #[arg(short, long = "tid", value_name = "TID,...", value_delimiter = ',')]
+    tids: Vec<u32>,
+    /// Everything on every CPU
+    #[arg(short, long, conflicts_with_all = ["pids", "tids"])]
+    all_cpus: bool,
+    /// Everything on these CPUs, such as 0-3,8; or only these, for -p, -t and --cgroup
+    #[arg(short = 'C', long = "cpu", value_name = "CPUS")]
+    cpus: Option<String>,
+    /// The tasks of a cgroup, by its directory or its path below /sys/fs/cgroup; may be repeated
+    #[arg(long = "cgroup", value_name = "PATH", conflicts_with_all = ["pids", "tids"])]
+    cgroups: Vec<PathBuf>,
+    /// The program and its arguments. With any flag above, it only sets the duration
+    #[arg(value_name = "PROG", trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    pub fn resolve(&self, groups: &[Vec<Event>]) -> Result<Watch> {
+        let cpus = self
+            .cpus
+            .as_deref()
+            .map(|list| cpus::parse(list).ok_or_else(|| anyhow!("-C {list} is not a CPU list; write it as 0-3,8")))
+            .transpose()?;
+        let online = system::online_cpus()?;
+        let mut named = groups.iter().flatten().filter_map(|event| event.modifiers.cpus.as_ref()).peekable();
+        let events_name_cpus = named.peek().is_some();
+        if let Some(absent) = named.chain(&cpus).flatten().find(|cpu| !online.contains(cpu)) {
+            bail!("CPU {absent} is not online; /sys/devices/system/cpu/online lists those that are");
+        }
+        let scope = if !self.pids.is_empty() || !self.tids.is_empty() {
+            let process = |&id: &u32| {
+                process_of(id)
+                    .ok_or_else(|| anyhow!("there is no process or thread {id}; find its id with ps or pgrep"))
+            };
+            let mut processes = self.pids.iter().map(process).collect::<Result<Vec<_>>>()?;
+            let mut threads = self.tids.clone();
+            threads.iter().try_for_each(|tid| process(tid).map(drop))?;
+            threads.retain(|&tid| process_of(tid).is_none_or(|pid| !processes.contains(&pid)));
+            for ids in [&mut processes, &mut threads] {
+                ids.sort_unstable();
+                ids.dedup();
+            }
+            Scope::Tasks { processes, threads }
+        } else if !self.cgroups.is_empty() {
+            Scope::Cgroups(self.cgroups.iter().map(|path| open_cgroup(path)).collect::<Result<_>>()?)
+        } else if self.all_cpus || cpus.is_some() || self.command.is_empty() && events_name_cpus {
+            Scope::Everything
+        } else if self.command.is_empty() {
+            bail!("there is nothing to watch; name a program, or use -p PID or -a");
+        } else {
+            Scope::Launched
+        };
+        Ok(Watch { scope, cpus })
+    }
+
+    pub fn cgroup_names(&self) -> impl Iterator<Item = String> {
+        self.cgroups.iter().map(|path| path.display().to_string())
+    }
+
+    /// The program's words or, where something else is watched, the flags that say what.
+    pub fn words(&self, watch: &Watch) -> Vec<String> {
+        if watch.scope.is_launched() {
+            return self.command.iter().map(|word| profile::text(word.as_encoded_bytes()).into()).collect();
+        }
+        let listed =
+            |ids: &[u32]| (!ids.is_empty()).then(|| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+        let flags = [("-p", listed(&self.pids)), ("-t", listed(&self.tids)), ("-C", self.cpus.clone())].into_iter();
+        let flags = flags.chain(self.cgroup_names().map(|name| ("--cgroup", Some(name))));
+        let words: Vec<_> = flags.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect();
+        if words.is_empty() { vec!["-a".into()] } else { words }
+    }
+}
+
+fn open_cgroup(path: &Path) -> Result<Arc<File>> {
+    let below = |root: &str| Path::new(root).join(path.strip_prefix("/").unwrap_or(path));
+    let candidates =
+        [path.to_owned(), below("/sys/fs/cgroup"), below("/sys/fs/cgroup/perf_event"), below("/sys/fs/cgroup/unified")];
+    let directory = candidates
+        .iter()
+        .find(|directory| directory.join("cgroup.procs").exists())
+        .and_then(|directory| File::open(directory).ok());
+    directory
+        .map(Arc::new)
+        .ok_or_else(|| anyhow!("{} is not a cgroup; /proc/PID/cgroup gives a process's", path.display()))
+}

@@ -1,0 +1,215 @@
+//! One event's counter, which may be several of the kernel's: one for each thread or type of core.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::group::Options;
+use super::overflow::{Overflow, Route};
+use super::user_page::UserPage;
+use super::{Count, Descriptor, Error, Reading, Ring, system};
+use crate::event::{Event, Levels};
+
+const OVERFLOW_RING_BYTES: usize = 64 << 10;
+const SAMPLE_RECORD: u32 = 9;
+
+#[derive(Debug)]
+pub(super) struct Part {
+    pub place: usize,
+    pub descriptor: Descriptor,
+}
+
+/// One event of a set of [`Counters`](crate::Counters).
+///
+/// If the event has a `:period=N`, `poll` reports the counter readable once after each overflow,
+/// and [`Counter::overflows`] says where they happened.
+pub struct Counter {
+    /// Dropped first, so that no signal is taken for a later owner of the descriptor's number.
+    route: Option<Route>,
+    name: Arc<str>,
+    levels: Levels,
+    /// Never empty, and sorted by place.
+    parts: Vec<Part>,
+    /// The leaders of its group.
+    gates: Arc<[Descriptor]>,
+    inherits: bool,
+    /// What a reset can't clear in the kernel: the count of exited children, and both times.
+    baseline: [AtomicU64; 3],
+    page: Option<UserPage>,
+    ring: Option<(usize, Mutex<Ring>)>,
+}
+
+impl Counter {
+    pub(super) fn new(
+        event: &Event,
+        levels: Levels,
+        parts: Vec<Part>,
+        gates: Arc<[Descriptor]>,
+        options: Options,
+    ) -> Self {
+        let is_readable_in_place =
+            options.is_own_thread && event.is_hardware() && parts.len() == 1 && event.modifiers.period.is_none();
+        let page = is_readable_in_place.then(|| UserPage::map(&parts[0].descriptor)).flatten();
+        Self {
+            route: None,
+            name: event.name.as_str().into(),
+            levels,
+            parts,
+            gates,
+            inherits: options.inherit,
+            baseline: Default::default(),
+            page,
+            ring: None,
+        }
+    }
+
+    /// Keeps overflows in a ring. `index` is the counter's position in its set.
+    pub(super) fn collect_overflows(&mut self, index: usize) -> Result<(), Error> {
+        let ring = Ring::map(self.only_part()?, OVERFLOW_RING_BYTES.max(system::page_bytes()))?;
+        self.ring = Some((index, Mutex::new(ring)));
+        Ok(())
+    }
+
+    pub(super) fn signal_overflows(
+        &mut self,
+        index: usize,
+        signal: i32,
+        tid: u32,
+        handler: fn(Overflow),
+    ) -> Result<(), Error> {
+        self.route = Some(Route::new(self.only_part()?, index, signal, tid, handler)?);
+        Ok(())
+    }
+
+    fn only_part(&self) -> Result<&Descriptor, Error> {
+        match &*self.parts {
+            [part] => Ok(&part.descriptor),
+            _ => Err(Error::Invalid(format!(
+                "overflows of {} need one type of core; name its PMU, as in cpu_core/event=0xc0/",
+                self.name
+            ))),
+        }
+    }
+
+    /// The event's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Starts this counter alone.
+    pub fn enable(&self) -> Result<(), Error> {
+        // A member joins its group on the PMU only when the group is next put there.
+        self.set_gates(false)?;
+        self.set_parts(true)?;
+        Ok(self.set_gates(true)?)
+    }
+
+    /// Stops this counter alone. It keeps its count.
+    pub fn disable(&self) -> Result<(), Error> {
+        Ok(self.set_parts(false)?)
+    }
+
+    /// Sets this counter to 0, running or not.
+    pub fn reset(&self) -> Result<(), Error> {
+        self.parts.iter().try_for_each(|part| part.descriptor.reset(false))?;
+        Ok(self.take_baseline()?)
+    }
+
+    /// The count, with the times that say how far to trust it.
+    #[inline]
+    pub fn read(&self) -> Result<Count, Error> {
+        let [value, enabled_ns, running_ns] = self.baseline.each_ref().map(|part| part.load(Relaxed));
+        let reading = self.total()?.since(&Reading { value, enabled_ns, running_ns, ..Reading::default() });
+        Ok(Count { name: self.name.clone(), levels: self.levels, reading })
+    }
+
+    /// The unscaled 64-bit count, as cheaply as possible. A thread reads its own hardware counter
+    /// with no system call (by `rdpmc`) where the kernel allows that.
+    #[inline]
+    pub fn raw(&self) -> Result<u64, Error> {
+        if let Some(value) = self.page.as_ref().and_then(UserPage::read) {
+            return Ok(value);
+        }
+        let mut value = 0;
+        for part in &self.parts {
+            value += part.descriptor.read()?.value;
+        }
+        Ok(value.saturating_sub(self.baseline[0].load(Relaxed)))
+    }
+
+    /// Takes the overflows since the last call, oldest first. About 4,000 can wait, and later ones
+    /// are dropped. It is empty if the event has no period, or its overflows go to a signal.
+    pub fn overflows(&self) -> Vec<Overflow> {
+        let mut overflows = Vec::new();
+        if let Some((counter, ring)) = &self.ring {
+            ring.lock().unwrap_or_else(PoisonError::into_inner).drain(|kind, _, body| {
+                let address =
+                    body.first_chunk().filter(|_| kind == SAMPLE_RECORD).map(|bytes| u64::from_ne_bytes(*bytes));
+                overflows.extend(address.map(|address| Overflow { counter: *counter, address }));
+            });
+        }
+        overflows
+    }
+
+    pub(super) fn is_grouped_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.gates, &other.gates)
+    }
+
+    pub(super) fn is_grouped(&self) -> bool {
+        !self.gates.is_empty()
+    }
+
+    pub(super) fn set_gates(&self, enabled: bool) -> io::Result<()> {
+        self.gates.iter().try_for_each(|gate| gate.set_enabled(enabled))
+    }
+
+    pub(super) fn set_parts(&self, enabled: bool) -> io::Result<()> {
+        self.parts.iter().try_for_each(|part| part.descriptor.set_enabled(enabled))
+    }
+
+    pub(super) fn reset_gates(&self) -> io::Result<()> {
+        self.gates.iter().try_for_each(|gate| gate.reset(true))
+    }
+
+    pub(super) fn take_baseline(&self) -> io::Result<()> {
+        let now = self.total()?;
+        let values = [if self.inherits { now.value } else { 0 }, now.enabled_ns, now.running_ns];
+        self.baseline.iter().zip(values).for_each(|(part, value)| part.store(value, Relaxed));
+        Ok(())
+    }
+
+    #[inline]
+    fn total(&self) -> io::Result<Reading> {
+        let mut total = Reading::default();
+        for types_of_core in self.parts.chunk_by(|a, b| a.place == b.place) {
+            // They are enabled together, and each runs while the task is on its type of core.
+            let mut enabled_ns = 0;
+            for part in types_of_core {
+                let reading = part.descriptor.read()?;
+                total.value += reading.value;
+                total.running_ns += reading.running_ns;
+                total.is_evicted |= reading.is_evicted;
+                enabled_ns = reading.enabled_ns.max(enabled_ns);
+            }
+            total.enabled_ns += enabled_ns;
+        }
+        if !total.is_evicted {
+            // Members of a pinned group don't show its eviction themselves.
+            total.is_evicted = self.gates.iter().any(|gate| gate.read().is_ok_and(|reading| reading.is_evicted));
+        }
+        Ok(total)
+    }
+}
+
+impl AsFd for Counter {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.parts[0].descriptor.as_fd()
+    }
+}
+
+impl std::fmt::Debug for Counter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Counter").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,68 @@
+//! Reads a hardware counter without a system call, through the page that the kernel keeps for it.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::thread::ThreadId;
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::{Descriptor, arch, system};
+
+const CAN_READ_COUNTER: u64 = 1 << 2;
+
+/// The start of `perf_event_mmap_page`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Page {
+    versions: [u32; 2],
+    lock: u32,
+    /// The hardware counter's number plus one, or 0 while the event isn't on one.
+    index: u32,
+    offset: i64,
+    times: [u64; 2],
+    capabilities: u64,
+    width: u16,
+}
+
+pub(super) struct UserPage {
+    map: MmapRaw,
+    /// Any other thread would read its own CPU's register.
+    owner: ThreadId,
+}
+
+thread_local! {
+    static THIS_THREAD: ThreadId = std::thread::current().id();
+}
+
+impl UserPage {
+    /// `counter` counts the calling thread.
+    pub fn map(counter: &Descriptor) -> Option<Self> {
+        let map = MmapOptions::new().len(system::page_bytes()).map_raw_read_only(counter.as_fd().as_raw_fd()).ok()?;
+        Some(Self { map, owner: THIS_THREAD.try_with(|id| *id).ok()? })
+    }
+
+    /// `None` if only a system call can tell.
+    #[inline]
+    pub fn read(&self) -> Option<u64> {
+        THIS_THREAD.try_with(|id| *id == self.owner).ok()?.then_some(())?;
+        let page = self.map.as_ptr().cast::<Page>();
+        // SAFETY: the page is mapped for as long as `self`. The kernel changes it only while this
+        // thread is interrupted, and then changes `lock`. It has allowed the register to be read.
+        unsafe {
+            loop {
+                let lock = (&raw const (*page).lock).read_volatile();
+                compiler_fence(SeqCst);
+                let Page { index, offset, capabilities, width, .. } = page.read_volatile();
+                if index == 0 || capabilities & CAN_READ_COUNTER == 0 || !(1..=64).contains(&width) {
+                    return None;
+                }
+                let unused_bits = 64 - u32::from(width);
+                let register = (arch::read_counter(index - 1)? << unused_bits).cast_signed() >> unused_bits;
+                compiler_fence(SeqCst);
+                if (&raw const (*page).lock).read_volatile() == lock {
+                    return Some(offset.wrapping_add(register).cast_unsigned());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Every event that has a name here, from all sources.
+
+use super::pfm::{self, Libpfm};
+use super::resolve::raw_code;
+use super::sysfs::Sysfs;
+use super::{Levels, TYPE_CACHE, TYPE_SOFTWARE, folded, generic, nearest};
+
+pub const TRACEPOINTS: &str = "tracepoint";
+
+/// An entry of [`list_events`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListedEvent {
+    /// A spelling that [`Counters::open`](crate::Counters::open) understands.
+    pub name: String,
+    /// `hardware`, `software`, `cache`, `tracepoint`, or the name of a PMU.
+    pub source: String,
+    /// What it counts.
+    pub description: String,
+    /// Its variants, each written `name.mask`. Some events need one.
+    pub unit_masks: Vec<UnitMask>,
+    /// The names and descriptions of what may follow it as `:name=value`.
+    pub(crate) attributes: Vec<(String, String)>,
+}
+
+/// A variant of a [`ListedEvent`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnitMask {
+    /// What follows the event's name and a dot.
+    pub name: String,
+    /// The value that selects it.
+    pub code: u64,
+    /// What it counts.
+    pub description: String,
+}
+
+/// The events that this machine has names for. Not all of them will open.
+pub fn list_events() -> Vec<ListedEvent> {
+    let sysfs = Sysfs::default();
+    [local(&sysfs), tracepoints(&sysfs)].concat()
+}
+
+fn plain(name: String, source: &str, description: String) -> ListedEvent {
+    ListedEvent { name, source: source.into(), description, unit_masks: Vec::new(), attributes: Vec::new() }
+}
+
+/// All but the tracepoints.
+pub fn local(sysfs: &Sysfs) -> Vec<ListedEvent> {
+    let source = |kind| match kind {
+        TYPE_SOFTWARE => "software",
+        TYPE_CACHE => "cache",
+        _ => "hardware",
+    };
+    let mut events: Vec<_> =
+        generic::all().map(|event| plain(event.name, source(event.encoding.kind), event.description)).collect();
+    events.extend(sysfs.pmus().iter().flat_map(of_sysfs_pmu));
+    if let Some(libpfm) = Libpfm::get() {
+        // Its `perf` PMUs repeat the generic events and the tracepoints.
+        for pmu in libpfm.pmus().filter(|pmu| pmu.is_present && !pmu.name.starts_with("perf")) {
+            events.extend(of_libpfm_pmu(libpfm, &pmu));
+        }
+    }
+    events
+}
+
+pub fn tracepoints(sysfs: &Sysfs) -> Vec<ListedEvent> {
+    sysfs.tracepoints().into_iter().map(|name| plain(name, TRACEPOINTS, String::new())).collect()
+}
+
+/// The events of one PMU, which need not be present if libpfm4 knows it.
+pub fn of_pmu(sysfs: &Sysfs, name: &str) -> Result<Vec<ListedEvent>, String> {
+    let libpfm = Libpfm::get();
+    if let Some((libpfm, pmu)) = libpfm.and_then(|libpfm| Some((libpfm, libpfm.pmu(name)?))) {
+        return Ok(of_libpfm_pmu(libpfm, &pmu));
+    }
+    sysfs.pmu(name).map(|pmu| of_sysfs_pmu(&pmu)).ok_or_else(|| match libpfm {
+        Some(libpfm) => {
+            let cores: Vec<_> = libpfm.pmus().filter(|pmu| pmu.is_core).map(|pmu| pmu.name).collect();
+            let similar =
+                nearest(name, libpfm.pmus().map(|pmu| pmu.name).chain(sysfs.pmus().into_iter().map(|pmu| pmu.name)));
+            format!("unknown PMU '{name}'; try {}", if similar.is_empty() { cores } else { similar }.join(", "))
+        }
+        None => format!(
+            "unknown PMU '{name}'; those of other CPUs need libpfm4 (apt install libpfm4, or dnf install libpfm)"
+        ),
+    })
+}
+
+fn of_sysfs_pmu(pmu: &super::sysfs::Pmu) -> Vec<ListedEvent> {
+    let aliases = pmu.alias_names().into_iter().filter_map(|name| pmu.alias(&name));
+    aliases.map(|alias| plain(format!("{}/{}/", pmu.name, alias.name), &pmu.name, alias.terms)).collect()
+}
+
+fn of_libpfm_pmu(libpfm: &Libpfm, pmu: &pfm::Pmu) -> Vec<ListedEvent> {
+    let is_default = pmu.is_present && pmu.is_core && pmu.name != "ix86arch";
+    let prefix = if is_default { String::new() } else { format!("{}::", pmu.name) };
+    let mask = |pfm::Entry { name, description, code }| UnitMask { name: name.to_lowercase(), code, description };
+    let listed = |event: pfm::PmuEvent| ListedEvent {
+        name: format!("{prefix}{}", event.entry.name.to_lowercase()),
+        source: pmu.name.clone(),
+        description: event.entry.description,
+        unit_masks: event.unit_masks.into_iter().map(mask).collect(),
+        attributes: event.attributes.into_iter().map(|attribute| (attribute.name, attribute.description)).collect(),
+    };
+    libpfm.events(pmu).into_iter().map(listed).collect()
+}
+
+/// What a typo is compared with.
+pub(super) fn all_names(
+    sysfs: &Sysfs,
+    pmu: Option<&str>,
+    with_tracepoints: bool,
+) -> impl Iterator<Item = String> + use<> {
+    let mut events = pmu.map_or_else(|| local(sysfs), |pmu| of_pmu(sysfs, pmu).unwrap_or_default());
+    if with_tracepoints {
+        events.extend(tracepoints(sysfs));
+    }
+    events.into_iter().flat_map(|event| {
+        let name = event.name.rsplit("::").next().unwrap_or_default().to_owned();
+        event.unit_masks.iter().map(|mask| format!("{name}.{}", mask.name)).chain([name.clone()]).collect::<Vec<_>>()
+    })
+}
+
+/// libpfm4's terse reason, with what the event does accept.
+pub(super) fn explain_refusal(reason: &str, spelling: &str) -> String {
+    let (pmu, rest) = spelling.split_once("::").map_or((None, spelling), |(pmu, rest)| (Some(pmu), rest));
+    let mut words = rest.split(':');
+    let name = words.next().unwrap_or_default().to_lowercase();
+    let sysfs = Sysfs::default();
+    let events = pmu.map_or_else(|| local(&sysfs), |pmu| of_pmu(&sysfs, pmu).unwrap_or_default());
+    let Some(event) = events.iter().find(|event| event.name.rsplit("::").next() == Some(&name)) else {
+        return reason.into();
+    };
+    let masks = || event.unit_masks.iter().map(|mask| mask.name.clone());
+    let attributes = || event.attributes.iter().map(|(name, _)| name.clone());
+    let stranger = words.find(|word| {
+        !masks()
+            .chain(attributes())
+            .any(|known| word.split('=').next().is_some_and(|key| known.eq_ignore_ascii_case(key)))
+    });
+    match stranger.map(|word| nearest(word, masks())).filter(|similar| !similar.is_empty()) {
+        Some(similar) => format!("{reason}; did you mean {name}.{}?", similar.join(&format!(" or {name}."))),
+        None => {
+            let listed = |names: Vec<String>| if names.is_empty() { "none".into() } else { names.join(", ") };
+            format!(
+                "{reason}; its unit masks are {}, and its attributes {}",
+                listed(masks().take(20).collect()),
+                listed(attributes().collect())
+            )
+        }
+    }
+}
+
+/// Keeps what `pattern` finds in names and descriptions or, if it is a raw code, what encodes to it.
+pub fn search(events: Vec<ListedEvent>, pattern: &str) -> Vec<ListedEvent> {
+    let code = raw_code(pattern).or_else(|| raw_code(&format!("r{}", pattern.to_lowercase().strip_prefix("0x")?)));
+    // `read` and `red` are words, though they look like codes.
+    let code = code.filter(|_| pattern.contains(|c: char| c.is_ascii_digit()));
+    let simplified = |text: &str| folded(text).replace(':', ".");
+    let pieces: Vec<_> = simplified(pattern).split('*').map(str::to_owned).collect();
+    let has_pattern = |text: &str| {
+        let text = simplified(text);
+        pieces.iter().try_fold(text.as_str(), |rest, piece| Some(rest.split_once(piece.as_str())?.1)).is_some()
+    };
+    let matches = |name: &str, description: &str, source: &str| match code {
+        Some(code) => config_of(name, source) == Some(code),
+        None => has_pattern(name) || has_pattern(description),
+    };
+    let narrowed = |mut event: ListedEvent| {
+        let is_whole_match = matches(&event.name, &event.description, &event.source)
+            || code.is_none() && simplified(&event.source) == pieces[0];
+        if code.is_some() || !is_whole_match {
+            event
+                .unit_masks
+                .retain(|mask| matches(&format!("{}.{}", event.name, mask.name), &mask.description, &event.source));
+        }
+        (is_whole_match || !event.unit_masks.is_empty()).then_some(event)
+    };
+    events.into_iter().filter_map(narrowed).collect()
+}
+
+/// The raw code of a PMU's own event.
+fn config_of(name: &str, source: &str) -> Option<u64> {
+    if let Some((pmu, alias)) = name.split_once('/') {
+        return Some(Sysfs::default().pmu(pmu)?.encode(&[alias.trim_end_matches('/')]).ok()?.config[0]);
+    }
+    let spelling = format!("{source}::{}", name.rsplit("::").next()?.replace('.', ":"));
+    Some(Libpfm::get()?.encode(&spelling, Levels::ALL).ok()?.encoding.config[0])
+}

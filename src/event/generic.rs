@@ -1,0 +1,95 @@
+//! The events that have the same name and number on every CPU.
+
+use super::{Encoding, TYPE_CACHE, TYPE_HARDWARE, TYPE_SOFTWARE, folded};
+
+pub struct Generic {
+    pub name: String,
+    pub encoding: Encoding,
+    pub description: String,
+}
+
+/// In the kernel's order: the usual name, an alias, and a description.
+const HARDWARE: [(&str, &str, &str); 10] = [
+    ("cycles", "cpu-cycles", "Core clock cycles, at the current frequency"),
+    ("instructions", "", "Instructions retired"),
+    ("cache-references", "", "Accesses to a cache, usually the last level"),
+    ("cache-misses", "", "Misses of a cache, usually the last level"),
+    ("branches", "branch-instructions", "Branch instructions retired"),
+    ("branch-misses", "", "Mispredicted branches"),
+    ("bus-cycles", "", "Bus clock cycles"),
+    ("stalled-cycles-frontend", "idle-cycles-frontend", "Cycles in which no instruction was issued"),
+    ("stalled-cycles-backend", "idle-cycles-backend", "Cycles in which no instruction could retire"),
+    ("ref-cycles", "", "Cycles at a fixed reference frequency"),
+];
+
+const SOFTWARE: [(&str, &str, &str); 9] = [
+    ("cpu-clock", "", "Nanoseconds on a CPU, by a timer"),
+    ("task-clock", "", "Nanoseconds that the task ran"),
+    ("page-faults", "faults", "Page faults of every kind"),
+    ("context-switches", "cs", "Times that the task left a CPU"),
+    ("cpu-migrations", "migrations", "Moves of the task to another CPU"),
+    ("minor-faults", "", "Page faults that needed no disk"),
+    ("major-faults", "", "Page faults that waited for a disk"),
+    ("alignment-faults", "", "Unaligned accesses that the kernel fixed up"),
+    ("emulation-faults", "", "Instructions that the kernel emulated"),
+];
+
+pub const CACHES: [(&str, &str); 7] = [
+    ("L1-dcache", "the level 1 data cache"),
+    ("L1-icache", "the level 1 instruction cache"),
+    ("LLC", "the last-level cache"),
+    ("dTLB", "the data TLB"),
+    ("iTLB", "the instruction TLB"),
+    ("branch", "the branch predictor"),
+    ("node", "this NUMA node's memory"),
+];
+
+pub const OPERATIONS: [(&str, &str); 3] = [("load", "loads"), ("store", "stores"), ("prefetch", "prefetches")];
+
+/// Each event under its usual name or, with `as_alias`, those that have another under that.
+fn events(as_alias: bool) -> impl Iterator<Item = Generic> {
+    let of_kind = move |kind, table: &'static [(&str, &str, &str)]| {
+        (0..).zip(table).map(move |(config, &(name, alias, description))| Generic {
+            name: if as_alias { alias } else { name }.into(),
+            encoding: Encoding::new(kind, config),
+            description: description.into(),
+        })
+    };
+    let of_cache = move |(cache, (name, place)): (u64, (&'static str, &'static str))| {
+        (0..).zip(OPERATIONS).flat_map(move |(operation, (one, many)): (u64, _)| {
+            let names =
+                if as_alias { [one.into(), format!("{many}-misses")] } else { [many.into(), format!("{one}-misses")] };
+            (0..).zip(names).map(move |(is_miss, suffix): (u64, String)| Generic {
+                name: format!("{name}-{suffix}"),
+                encoding: Encoding::new(TYPE_CACHE, cache | operation << 8 | is_miss << 16),
+                description: format!(
+                    "{}{} that {} {place}",
+                    many[..1].to_uppercase(),
+                    &many[1..],
+                    ["reach", "miss"][is_miss as usize]
+                ),
+            })
+        })
+    };
+    let all = of_kind(TYPE_HARDWARE, &HARDWARE)
+        .chain(of_kind(TYPE_SOFTWARE, &SOFTWARE))
+        .chain((0..).zip(CACHES).flat_map(of_cache));
+    all.filter(|event| !event.name.is_empty())
+}
+
+pub fn all() -> impl Iterator<Item = Generic> {
+    events(false)
+}
+
+pub fn find(name: &str) -> Option<Generic> {
+    let name = folded(name);
+    events(false).chain(events(true)).find(|event| folded(&event.name) == name)
+}
+
+pub fn name_of(encoding: &Encoding) -> Option<String> {
+    // The high half names a hybrid CPU's type of core.
+    let config = encoding.config[0] & u64::from(u32::MAX);
+    all()
+        .find(|event| event.encoding.kind == encoding.kind && event.encoding.config[0] == config)
+        .map(|event| event.name)
+}

@@ -1,0 +1,231 @@
+//! An event's spelling into its encoding, and the catalogues of names.
+
+pub mod catalogue;
+pub mod cpus;
+pub mod fields;
+mod generic;
+mod modifiers;
+mod parse;
+pub mod pfm;
+mod resolve;
+pub mod sysfs;
+#[cfg(test)]
+pub mod tests;
+
+pub use catalogue::{ListedEvent, UnitMask, list_events};
+pub use modifiers::parse_count;
+pub use parse::{Parser, parse_list};
+
+pub const TYPE_HARDWARE: u32 = 0;
+pub const TYPE_SOFTWARE: u32 = 1;
+pub const TYPE_TRACEPOINT: u32 = 2;
+pub const TYPE_CACHE: u32 = 3;
+pub const TYPE_RAW: u32 = 4;
+pub const TYPE_BREAKPOINT: u32 = 5;
+
+/// Why an event's spelling was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EventError {
+    /// No catalogue has the name.
+    #[error("unknown event '{event}'{}; `pmcprof list` shows all", suggestion(nearest))]
+    #[non_exhaustive]
+    Unknown {
+        /// As it was given.
+        event: String,
+        /// Similar names, the closest first.
+        nearest: Vec<String>,
+    },
+    /// The name may be one of the CPU's own, and libpfm4, which knows those, isn't installed.
+    #[error(
+        "unknown event '{event}'{}; names that are specific to a CPU need libpfm4 (apt install libpfm4, or dnf install libpfm)",
+        suggestion(nearest)
+    )]
+    #[non_exhaustive]
+    NeedsLibpfm {
+        /// As it was given.
+        event: String,
+        /// Similar names, the closest first.
+        nearest: Vec<String>,
+    },
+    /// The spelling is malformed.
+    #[error("bad event '{event}': {problem}")]
+    #[non_exhaustive]
+    Malformed {
+        /// As it was given.
+        event: String,
+        /// What is wrong, and how to write it.
+        problem: String,
+    },
+}
+
+fn suggestion(nearest: &[String]) -> String {
+    if nearest.is_empty() { String::new() } else { format!(" (did you mean {}?)", nearest.join(" or ")) }
+}
+
+/// The numbers by which the kernel knows an event.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Encoding {
+    pub kind: u32,
+    /// `config`, `config1` and `config2`. For a breakpoint, the last two are its address and length.
+    pub config: [u64; 3],
+    pub breakpoint: u32,
+    /// The only CPUs that can count it: one type of core, or those that read a shared unit.
+    pub cpus: Option<Vec<u32>>,
+}
+
+impl Encoding {
+    /// Counts nothing. It carries task records, or leads a group.
+    pub const DUMMY: Self = Self::new(TYPE_SOFTWARE, 9);
+
+    pub const fn new(kind: u32, config: u64) -> Self {
+        Self { kind, config: [config, 0, 0], breakpoint: 0, cpus: None }
+    }
+
+    /// A breakpoint on an instruction.
+    pub const fn execution_of(address: u64) -> Self {
+        let config = [0, address, fields::EXECUTE_BREAKPOINT_LENGTH];
+        Self { kind: TYPE_BREAKPOINT, config, breakpoint: resolve::BREAK_ON_EXECUTE, cpus: None }
+    }
+
+    pub fn is_on(&self, cpu: u32) -> bool {
+        self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
+    }
+}
+
+/// The privilege levels at which an event is counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Levels {
+    pub user: bool,
+    pub kernel: bool,
+    pub hypervisor: bool,
+}
+
+impl Levels {
+    pub const ALL: Self = Self { user: true, kernel: true, hypervisor: true };
+    pub const USER: Self = Self { user: true, kernel: false, hypervisor: false };
+    pub const KERNEL: Self = Self { user: false, kernel: true, hypervisor: false };
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Modifiers {
+    /// `None` when the user left it open: then whatever is permitted is counted.
+    pub levels: Option<Levels>,
+    pub precise: u8,
+    pub pinned: bool,
+    pub exclusive: bool,
+    pub period: Option<u64>,
+    pub cpus: Option<Vec<u32>>,
+}
+
+/// Where an event's encoding came from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    Kernel,
+    Sysfs {
+        pmu: String,
+        /// The unit is shared between CPUs, and can't follow a task.
+        is_shared: bool,
+        /// What one count is worth, and in which unit.
+        scale: Option<(f64, String)>,
+    },
+    Libpfm(pfm::Encoded),
+}
+
+/// Something to count, looked up by its spelling.
+///
+/// ```
+/// let event: pmcprof::Event = "Page-Faults:u".parse()?;
+/// assert_eq!((event.name(), event.perf_type(), event.perf_config()), ("page-faults:u", 1, 2));
+/// # Ok::<(), pmcprof::EventError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub(crate) name: String,
+    /// Never empty. A hybrid CPU has one for each type of core.
+    pub(crate) encodings: Vec<Encoding>,
+    pub(crate) modifiers: Modifiers,
+    pub(crate) origin: Origin,
+    pub(crate) description: String,
+}
+
+impl Event {
+    /// The spelling, with the names that pmcprof knows itself in their usual letter case.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it counts. Empty if no catalogue says.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The `type` that perf_event_open gets. On a hybrid CPU, that of the first type of core.
+    pub fn perf_type(&self) -> u32 {
+        self.encodings[0].kind
+    }
+
+    /// The `config` that perf_event_open gets. On a hybrid CPU, that of the first type of core.
+    pub fn perf_config(&self) -> u64 {
+        self.encodings[0].config[0]
+    }
+
+    /// Whether the event counts nanoseconds.
+    pub(crate) fn is_clock(&self) -> bool {
+        self.perf_type() == TYPE_SOFTWARE && self.perf_config() <= 1
+    }
+
+    /// Whether the event happens in kernel mode alone, so that a user-only counter stays at 0.
+    pub(crate) fn is_kernel_only(&self) -> bool {
+        self.perf_type() == TYPE_TRACEPOINT
+            || self.perf_type() == TYPE_SOFTWARE && matches!(self.perf_config(), 3 | 4 | 11)
+    }
+
+    /// Whether it takes a hardware counter.
+    pub(crate) fn is_hardware(&self) -> bool {
+        ![TYPE_SOFTWARE, TYPE_TRACEPOINT, TYPE_BREAKPOINT].contains(&self.perf_type())
+    }
+
+    /// The usual name of a generic event, however it was spelled.
+    pub(crate) fn generic_name(&self) -> Option<String> {
+        generic::name_of(&self.encodings[0])
+    }
+}
+
+impl std::str::FromStr for Event {
+    type Err = EventError;
+
+    fn from_str(text: &str) -> Result<Self, EventError> {
+        Parser::default().event(text)
+    }
+}
+
+/// One form for spellings that differ in letter case or punctuation.
+pub fn folded(name: &str) -> String {
+    name.trim().to_ascii_lowercase().replace('_', "-")
+}
+
+/// The position of `wanted` among `names`, or of the only name that is `wanted` with modifiers.
+pub fn position_of<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
+    let loose = folded(wanted);
+    let has_modifiers = |name: &str| folded(name).strip_prefix(&loose).is_some_and(|rest| rest.starts_with([':', '@']));
+    let exact =
+        names.clone().position(|name| name == wanted).or_else(|| names.clone().position(|name| folded(name) == loose));
+    exact.or_else(|| {
+        let mut modified = names.enumerate().filter(|(_, name)| has_modifiers(name));
+        modified.next().filter(|_| modified.next().is_none()).map(|(index, _)| index)
+    })
+}
+
+/// Up to three of `candidates` that `typed` may have meant.
+pub fn nearest(typed: &str, candidates: impl Iterator<Item = String>) -> Vec<String> {
+    let simplified = |name: &str| folded(name).replace(':', ".");
+    let typed = simplified(typed);
+    let similarity = |name: &str| strsim::normalized_damerau_levenshtein(&typed, &simplified(name));
+    let mut scored: Vec<_> =
+        candidates.map(|name| (similarity(&name), name)).filter(|(score, _)| *score >= 0.5).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    scored.dedup();
+    let best = scored.first().map_or(0.0, |(score, _)| *score);
+    scored.into_iter().take(3).filter(|(score, _)| *score >= best - 0.12).map(|(_, name)| name).collect()
+}

@@ -1,0 +1,227 @@
+//! Finds one event's encoding, trying each form in turn.
+
+use super::modifiers::parse_number;
+use super::parse::{Parser, malformed};
+use super::pfm::{self, Libpfm};
+use super::sysfs::Pmu;
+use super::{
+    Encoding, Event, EventError, Levels, Modifiers, Origin, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT,
+    catalogue, generic, nearest,
+};
+
+const BREAK_ON_READ: u32 = 1;
+const BREAK_ON_WRITE: u32 = 2;
+pub(super) const BREAK_ON_EXECUTE: u32 = 4;
+
+impl Event {
+    fn new(name: String, encodings: Vec<Encoding>, description: String) -> Self {
+        Self { name, encodings, modifiers: Modifiers::default(), origin: Origin::Kernel, description }
+    }
+
+    /// `suffix` is empty or starts with a colon, except after a slash.
+    fn modified(mut self, suffix: &str) -> Result<Self, String> {
+        self.modifiers.apply_all(suffix.split(':'))?;
+        self.name += suffix;
+        Ok(self)
+    }
+}
+
+impl Parser {
+    pub(super) fn resolve(&self, text: &str) -> Result<Event, EventError> {
+        let (head, suffix) = text.split_at(text.find(':').unwrap_or(text.len()));
+        let found = if head.eq_ignore_ascii_case("mem") {
+            breakpoint(suffix.get(1..).unwrap_or_default())
+        } else if let Some((pmu, rest)) = text.split_once('/') {
+            self.with_terms(pmu, rest)
+        } else if let Some(event) = self.generic(head).or_else(|| self.raw(head)) {
+            event.modified(suffix)
+        } else if let Some(event) = self.sysfs_alias(head, suffix).or_else(|| self.tracepoint(head, suffix)) {
+            event
+        } else {
+            return self.through_libpfm(text);
+        };
+        found.map_err(|problem| malformed(text, problem))
+    }
+
+    fn generic(&self, name: &str) -> Option<Event> {
+        let generic::Generic { name, encoding, description } = generic::find(name)?;
+        let for_core = |core: Pmu| Encoding {
+            cpus: core.cores(),
+            ..Encoding::new(encoding.kind, encoding.config[0] | u64::from(core.kind) << 32)
+        };
+        let cores = self.sysfs.hybrid_cores().filter(|_| encoding.kind != TYPE_SOFTWARE);
+        Some(Event::new(
+            name,
+            cores.map_or(vec![encoding.clone()], |cores| cores.into_iter().map(for_core).collect()),
+            description,
+        ))
+    }
+
+    fn raw(&self, name: &str) -> Option<Event> {
+        let config = raw_code(name)?;
+        let for_core = |core: Pmu| Encoding { cpus: core.cores(), ..Encoding::new(core.kind, config) };
+        let encodings = self
+            .sysfs
+            .hybrid_cores()
+            .map_or(vec![Encoding::new(TYPE_RAW, config)], |cores| cores.into_iter().map(for_core).collect());
+        Some(Event::new(name.to_ascii_lowercase(), encodings, String::new()))
+    }
+
+    fn with_terms(&self, pmu_name: &str, rest: &str) -> Result<Event, String> {
+        let (terms, suffix) =
+            rest.split_once('/').ok_or(format!("the closing slash is missing: {pmu_name}/{rest}/"))?;
+        let pmu = self.sysfs.pmu(pmu_name).ok_or_else(|| {
+            let names: Vec<_> = self.sysfs.pmus().into_iter().map(|pmu| pmu.name).take(12).collect();
+            format!("this machine has no PMU '{pmu_name}'; it has {}", names.join(", "))
+        })?;
+        sysfs_event(&[pmu], terms, None)?.modified(suffix)
+    }
+
+    fn sysfs_alias(&self, name: &str, suffix: &str) -> Option<Result<Event, String>> {
+        let pmus: Vec<_> = self.sysfs.pmus().into_iter().filter(|pmu| pmu.alias(name).is_some()).collect();
+        // With a unit mask after it, the name is libpfm4's.
+        let has_only_modifiers = Modifiers::default().apply_all(suffix.split(':')).is_ok();
+        (!pmus.is_empty() && self.pmu.is_none() && has_only_modifiers)
+            .then(|| sysfs_event(&pmus, name, Some(name))?.modified(suffix))
+    }
+
+    fn tracepoint(&self, system: &str, suffix: &str) -> Option<Result<Event, String>> {
+        let rest = suffix.strip_prefix(':')?;
+        let (name, suffix) = rest.split_at(rest.find(':').unwrap_or(rest.len()));
+        let (name, id) = self.sysfs.tracepoint(system, name)?;
+        Some(Event::new(name, vec![Encoding::new(TYPE_TRACEPOINT, id)], "A kernel tracepoint".into()).modified(suffix))
+    }
+
+    fn through_libpfm(&self, text: &str) -> Result<Event, EventError> {
+        let Some(libpfm) = Libpfm::get() else { return Err(self.unknown(text, text, None)) };
+        // libpfm4 takes the first `::` for a PMU's prefix, wherever it stands.
+        let prefixed = text.split_once("::").filter(|(pmu, _)| libpfm.pmu(pmu).is_some());
+        let (pmu, rest) = prefixed.map_or((self.pmu.as_deref(), text), |(pmu, rest)| (Some(pmu), rest));
+        let mut modifiers = Modifiers::default();
+        let mut words = Vec::new();
+        for word in rest.split(':').filter(|word| !word.is_empty()) {
+            let mut own = modifiers.clone();
+            if words.is_empty() || !own.apply(word).map_err(|problem| malformed(text, problem))? {
+                words.push(word);
+            } else if own.exclusive != modifiers.exclusive && word != "exclusive" {
+                return Err(malformed(
+                    text,
+                    "on this kind of name :e is ambiguous; write :e=1 for edge detection, or :exclusive",
+                ));
+            } else {
+                modifiers = own;
+            }
+        }
+        let spelling = pmu.map(|pmu| format!("{pmu}::")).unwrap_or_default() + &words.join(":").replace('.', ":");
+        let encoded =
+            libpfm.encode(&spelling, modifiers.levels.unwrap_or(Levels::ALL)).map_err(|failure| match failure {
+                pfm::Failure::NoSuchEvent => self.unknown(text, rest, pmu),
+                pfm::Failure::Refused(reason) => malformed(text, catalogue::explain_refusal(&reason, &spelling)),
+            })?;
+        let sets_level = |word: &&str| {
+            ["u", "k", "h"]
+                .iter()
+                .any(|level| word.split('=').next().is_some_and(|key| key.eq_ignore_ascii_case(level)))
+        };
+        if words.iter().skip(1).any(sets_level) {
+            modifiers.levels = Some(encoded.levels);
+        }
+        let mut encoding = encoded.encoding.clone();
+        let unit = self.sysfs.pmus().into_iter().find(|unit| unit.kind == encoding.kind);
+        encoding.cpus = unit.and_then(|unit| unit.readers().or(unit.cores()));
+        let description = encoded.description.clone();
+        Ok(Event {
+            name: text.into(),
+            encodings: vec![encoding],
+            modifiers,
+            origin: Origin::Libpfm(encoded),
+            description,
+        })
+    }
+
+    fn unknown(&self, text: &str, name: &str, pmu: Option<&str>) -> EventError {
+        let words = name
+            .split(':')
+            .enumerate()
+            .filter(|(index, word)| *index == 0 || !word.contains('=') && Modifiers::default().apply(word) != Ok(true));
+        let name = words.map(|(_, word)| word).collect::<Vec<_>>().join(":");
+        let nearest = nearest(&name, catalogue::all_names(&self.sysfs, pmu, name.contains(':')));
+        if let Some((prefix, _)) =
+            text.split_once("::").filter(|(prefix, _)| pmu.is_none() && !prefix.contains([':', '.']))
+            && let Err(problem) = catalogue::of_pmu(&self.sysfs, prefix)
+        {
+            return malformed(text, problem);
+        }
+        let event = text.to_owned();
+        match Libpfm::get() {
+            _ if name.contains(':') && !text.contains("::") && nearest.is_empty() && !self.sysfs.has_tracefs() => {
+                let libpfm = if Libpfm::get().is_some() { "" } else { ", and a CPU's own event needs libpfm4" };
+                malformed(
+                    text,
+                    format!(
+                        "no such event; a tracepoint needs tracefs, mounted and readable at /sys/kernel/tracing{libpfm}"
+                    ),
+                )
+            }
+            Some(_) => EventError::Unknown { event, nearest },
+            None => EventError::NeedsLibpfm { event, nearest },
+        }
+    }
+}
+
+/// The number in `r00c0`.
+pub fn raw_code(name: &str) -> Option<u64> {
+    let digits = name.strip_prefix(['r', 'R'])?;
+    u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), 16).ok().filter(|_| !digits.starts_with('+'))
+}
+
+/// `pmus` isn't empty. A hybrid CPU's types of core, or the boxes of a shared unit, count together.
+fn sysfs_event(pmus: &[Pmu], terms: &str, bare_name: Option<&str>) -> Result<Event, String> {
+    let pmu = &pmus[0];
+    let mut modifiers = Modifiers::default();
+    let (own, terms_of_pmu): (Vec<_>, Vec<_>) =
+        terms.split(',').map(str::trim).partition(|term| term.starts_with("period="));
+    modifiers.apply_all(own.into_iter())?;
+    let encodings = pmus.iter().map(|pmu| pmu.encode(&terms_of_pmu)).collect::<Result<_, _>>()?;
+    let alias = terms_of_pmu.iter().find_map(|term| pmu.alias(term));
+    let name = match (bare_name, &alias) {
+        (Some(_), Some(alias)) => alias.name.clone(),
+        (None, Some(alias)) if alias.name.eq_ignore_ascii_case(terms) => format!("{}/{}/", pmu.name, alias.name),
+        _ => format!("{}/{terms}/", pmu.name),
+    };
+    let description = alias.as_ref().map(|alias| alias.terms.clone()).unwrap_or_default();
+    let origin = Origin::Sysfs {
+        pmu: pmu.name.clone(),
+        is_shared: pmu.readers().is_some(),
+        scale: alias.and_then(|alias| alias.scale),
+    };
+    Ok(Event { name, encodings, modifiers, origin, description })
+}
+
+/// `ADDRESS[/LENGTH][:ACCESS]`, and modifiers.
+fn breakpoint(text: &str) -> Result<Event, String> {
+    const FORM: &str = "a breakpoint is written mem:0xADDRESS[/LENGTH][:r, :w, :rw or :x]";
+    let (place, suffix) = text.split_at(text.find(':').unwrap_or(text.len()));
+    let (address, length) = place.split_once('/').map_or((place, None), |(address, length)| (address, Some(length)));
+    let address = parse_number(address).ok_or(FORM)?;
+    let word = suffix.split(':').nth(1).unwrap_or_default();
+    let (access, description, is_given) = match word.to_ascii_lowercase().as_str() {
+        "r" => (BREAK_ON_READ, "Reads of an address", true),
+        "w" => (BREAK_ON_WRITE, "Writes to an address", true),
+        "x" => (BREAK_ON_EXECUTE, "Executions of an instruction", true),
+        other => (BREAK_ON_READ | BREAK_ON_WRITE, "Reads and writes of an address", other == "rw" || other == "wr"),
+    };
+    let length = match length {
+        Some(length) => parse_number(length)
+            .filter(|length| [1, 2, 4, 8].contains(length))
+            .ok_or("a breakpoint's length is 1, 2, 4 or 8")?,
+        None if access == BREAK_ON_EXECUTE => super::fields::EXECUTE_BREAKPOINT_LENGTH,
+        None => 1 << address.trailing_zeros().min(2),
+    };
+    if access != BREAK_ON_EXECUTE && address % length != 0 {
+        return Err(format!("the address must be a multiple of the length, {length}"));
+    }
+    let (named, suffix) = suffix.split_at(if is_given { 1 + word.len() } else { 0 });
+    let encoding = Encoding { kind: TYPE_BREAKPOINT, config: [0, address, length], breakpoint: access, cpus: None };
+    Event::new(format!("mem:{place}{named}").to_ascii_lowercase(), vec![encoding], description.into()).modified(suffix)
+}

@@ -1,0 +1,55 @@
+//! Performance counters for Linux, from inside your own program.
+//!
+//! ```
+//! # fn work() -> usize { std::hint::black_box(vec![1_u8; 1 << 20]).len() }
+//! let mut counters = pmcprof::Counters::open(["page-faults", "task-clock"])?; // this thread, stopped
+//! let (result, counts) = counters.measure(|| work())?;
+//! let faults: Option<u64> = counts.get("page-faults");
+//! # assert!(faults > Some(0));
+//! # Ok::<(), pmcprof::Error>(())
+//! ```
+//!
+//! Events are spelled as for the `pmcprof` command: `cycles:u`, `{instructions,branches}`,
+//! `l1d.replacement`, `mem:0x404028:w`, `page-faults:period=100`. [`Builder`] attaches counters to
+//! another thread, a process or a CPU, and delivers overflows. [`Event`] and [`list_events`] say
+//! what there is to count.
+//!
+//! Depend on this crate with `default-features = false`, which leaves the profiler out. The
+//! library never prints and never exits.
+
+// The profiler uses more of `event` and `counter` than the library does.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod counter;
+mod event;
+
+pub use counter::{Builder, Count, Counter, Counters, Counts, Error, Mode, Overflow};
+pub use event::{Event, EventError, ListedEvent, UnitMask, list_events};
+
+#[cfg(feature = "cli")]
+mod address;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "cli")]
+mod crew;
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+pub mod fuzzing;
+#[cfg(feature = "cli")]
+mod profile;
+#[cfg(feature = "cli")]
+mod record;
+#[cfg(feature = "cli")]
+mod report;
+#[cfg(feature = "cli")]
+mod sampler;
+#[cfg(feature = "cli")]
+mod stat;
+#[cfg(feature = "cli")]
+mod symbolize;
+#[cfg(feature = "cli")]
+mod unwind;
+
+/// The body of the `pmcprof` binary. It is not part of the library's interface.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::main as __command_line;

@@ -1,0 +1,5 @@
+//! The `pmcprof` command.
+
+fn main() -> std::process::ExitCode {
+    pmcprof::__command_line()
+}

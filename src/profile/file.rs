@@ -1,0 +1,147 @@
+//! The container: a magic number, a version, then checksummed pieces of one zstd stream.
+
+use std::io::{self, Read, Write};
+
+use prost::Message;
+use zstd::stream::raw::{DParameter, Decoder, InBuffer, Operation, OutBuffer};
+use zstd::stream::write::Encoder;
+
+use super::limits::{Budget, Excess, LARGEST_CHUNK};
+use super::{Additions, Chunk, Profile, Sample, Thread};
+
+const MAGIC: &[u8; 8] = b"PMCPROF\n";
+const VERSION: u32 = 1;
+const LARGEST_WINDOW_LOG: u32 = 23;
+const COMPRESSION_LEVEL: i32 = 6;
+
+pub struct Writer<W> {
+    output: W,
+    /// One stream across chunks lets new names borrow from old ones.
+    encoder: Encoder<'static, Vec<u8>>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut output: W) -> io::Result<Self> {
+        output.write_all(&[MAGIC.as_slice(), &VERSION.to_le_bytes()].concat())?;
+        Ok(Self { output, encoder: Encoder::new(Vec::new(), COMPRESSION_LEVEL)? })
+    }
+
+    pub fn append(&mut self, additions: &Additions) -> io::Result<()> {
+        self.append_encoded(&additions.to_chunk().encode_to_vec())
+    }
+
+    pub fn append_encoded(&mut self, message: &[u8]) -> io::Result<()> {
+        self.encoder.write_all(message)?;
+        self.encoder.flush()?;
+        let packed = std::mem::take(self.encoder.get_mut());
+        let framing = [packed.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
+        self.output.write_all(&[framing.as_flattened(), &packed].concat())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("this is a perf.data file, which `perf report` reads; record a profile with `pmcprof run PROG`")]
+    PerfData,
+    #[error("this is a gmon.out file, which `gprof` reads; record a profile with `pmcprof run PROG`")]
+    Gmon,
+    #[error("this is a program, not a profile; profile it with `pmcprof run PROG`")]
+    Program,
+    #[error("this is not a pmcprof profile; record one with `pmcprof run PROG`")]
+    NotAProfile,
+    #[error("the profile has format version {0}, and this pmcprof reads up to {VERSION}; install a newer pmcprof")]
+    Newer(u32),
+    #[error("the profile is damaged at its start; record it again")]
+    Damaged,
+    #[error(transparent)]
+    TooLarge(#[from] Excess),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completeness {
+    Whole,
+    /// Every chunk is sound, and the last one isn't there.
+    Unfinished,
+    DamagedAt(u64),
+}
+
+/// Reads up to the end or to the first damage. See [`Profile::add`] for `select`.
+pub fn read(
+    mut input: impl Read,
+    mut select: impl FnMut(Sample, &[Thread]) -> Option<Sample>,
+) -> Result<(Profile, Completeness), ReadError> {
+    let start = read_up_to(&mut input, MAGIC.len() + 4)?;
+    check_start(&start)?;
+    let mut offset = start.len() as u64;
+    let mut decoder = Decoder::new()?;
+    decoder.set_parameter(DParameter::WindowLogMax(LARGEST_WINDOW_LOG))?;
+    let (mut profile, mut budget) = (Profile::default(), Budget::default());
+    let completeness = loop {
+        let framing = read_up_to(&mut input, 8)?;
+        let (&[length, checksum], _) = framing.as_chunks() else {
+            break match (framing.is_empty(), &profile.end) {
+                (true, Some(_)) => Completeness::Whole,
+                (true, None) => Completeness::Unfinished,
+                (false, _) => Completeness::DamagedAt(offset),
+            };
+        };
+        let length = u32::from_le_bytes(length) as usize;
+        let packed = read_up_to(&mut input, length.min(LARGEST_CHUNK))?;
+        let is_intact =
+            length != 0 && packed.len() == length && crc32fast::hash(&packed) == u32::from_le_bytes(checksum);
+        let Some((additions, unpacked)) = is_intact.then(|| unpack(&mut decoder, &packed)).flatten() else {
+            break Completeness::DamagedAt(offset);
+        };
+        let end = offset + (framing.len() + length) as u64;
+        budget.spend(end, unpacked, &additions, profile.tallies.len())?;
+        if profile.add(additions, &mut select).is_err() {
+            break Completeness::DamagedAt(offset);
+        }
+        offset = end;
+    };
+    if profile.events.is_empty() {
+        return Err(ReadError::Damaged);
+    }
+    profile.conclude();
+    Ok((profile, completeness))
+}
+
+pub fn is_profile(mut input: impl Read) -> bool {
+    read_up_to(&mut input, MAGIC.len()).is_ok_and(|start| start == MAGIC)
+}
+
+fn read_up_to(input: &mut impl Read, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(length as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn check_start(start: &[u8]) -> Result<(), ReadError> {
+    match start.strip_prefix(MAGIC).map(|version| version.try_into().map(u32::from_le_bytes)) {
+        Some(Ok(VERSION)) => Ok(()),
+        Some(Ok(version)) if version > VERSION => Err(ReadError::Newer(version)),
+        Some(_) => Err(ReadError::Damaged),
+        None if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => Err(ReadError::PerfData),
+        None if start.starts_with(b"gmon") => Err(ReadError::Gmon),
+        None if start.starts_with(b"\x7fELF") => Err(ReadError::Program),
+        None => Err(ReadError::NotAProfile),
+    }
+}
+
+/// Also gives the chunk's size.
+fn unpack(decoder: &mut Decoder<'_>, packed: &[u8]) -> Option<(Additions, usize)> {
+    let mut input = InBuffer::around(packed);
+    let mut message = Vec::new();
+    // Spare room after all input is used shows that the decoder holds nothing back.
+    while input.pos() < packed.len() || message.len() == message.capacity() {
+        message.reserve(64 << 10);
+        let filled = message.len();
+        decoder.run(&mut input, &mut OutBuffer::around_pos(&mut message, filled)).ok()?;
+        if message.len() > LARGEST_CHUNK {
+            return None;
+        }
+    }
+    Some((Additions::from_chunk(Chunk::decode(message.as_slice()).ok()?)?, message.len()))
+}

@@ -1,0 +1,124 @@
+//! Which functions a user means by a name.
+
+/// `FUNCTION`, or `PLACE:FUNCTION` where the place is a source file or a module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Query {
+    pub text: String,
+    place: Option<String>,
+    name: String,
+}
+
+/// How well a name fits, the best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Exact,
+    /// Parameters or template arguments were left out.
+    Bare,
+    /// Outer scopes were left out too.
+    Inner,
+}
+
+impl Query {
+    pub fn new(text: &str) -> Self {
+        let text = text.trim();
+        let is_place = |(place, name): &(&str, &str)| !name.starts_with(':') && !place.contains(['<', '(', '[', '{']);
+        let (place, name) =
+            text.split_once(':').filter(is_place).map_or((None, text), |(place, name)| (Some(place), name));
+        Self { text: text.into(), place: place.map(String::from), name: squeezed(name) }
+    }
+
+    pub fn has_place(&self) -> bool {
+        self.place.is_some()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A word that a linker name must contain to fit, however it is mangled. It may be empty.
+    pub fn keyword(&self) -> String {
+        let bare = without_brackets(&self.name);
+        let word = bare.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        if self.name.contains("operator") { String::new() } else { word.into() }
+    }
+
+    /// `places` are the paths of the function's module and source file.
+    pub fn fit(&self, name: &str, places: &[&str]) -> Option<Fit> {
+        let is_at = |place: &str, path: &str| {
+            let file = path.rsplit('/').next().unwrap_or_default();
+            path.strip_suffix(place).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+                || file.strip_prefix(place).is_some_and(|rest| rest.starts_with(['.', '-']))
+        };
+        if self.place.as_ref().is_some_and(|place| !places.iter().any(|path| is_at(place, path))) {
+            return None;
+        }
+        let name = squeezed(name);
+        let unparameterized = without_parameters(&name);
+        let forms = [name.as_str(), unparameterized, &without_brackets(unparameterized)];
+        match forms.iter().position(|form| *form == self.name) {
+            Some(0) => Some(Fit::Exact),
+            Some(_) => Some(Fit::Bare),
+            None => {
+                let is_inner = |form: &&str| form.strip_suffix(&self.name).is_some_and(|scope| scope.ends_with("::"));
+                forms.iter().any(is_inner).then_some(Fit::Inner)
+            }
+        }
+    }
+}
+
+/// The candidates that fit best.
+pub fn best<T>(candidates: impl Iterator<Item = (Fit, T)>) -> Vec<T> {
+    let candidates: Vec<_> = candidates.collect();
+    let best = candidates.iter().map(|(fit, _)| *fit).min();
+    candidates.into_iter().filter(|(fit, _)| Some(*fit) == best).map(|(_, candidate)| candidate).collect()
+}
+
+/// `ns::f` for `ns::f(int) const`.
+pub fn without_parameters(name: &str) -> &str {
+    let Some(end) = name.rfind(')').filter(|&end| !name[end..].contains([':', '>', '}'])) else { return name };
+    let mut depth = 0;
+    let start = name[..=end].rfind(|c| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    });
+    &name[..start.unwrap_or(name.len())]
+}
+
+fn squeezed(name: &str) -> String {
+    name.split_whitespace().collect()
+}
+
+/// Without whatever is in angle, round or square brackets.
+fn without_brackets(name: &str) -> String {
+    let mut depth = 0_u32;
+    let is_outside = |&c: &char| {
+        let before = depth;
+        depth = (depth + u32::from("<([".contains(c))).saturating_sub(u32::from(">)]".contains(c)));
+        before == 0 && depth == 0
+    };
+    name.chars().filter(is_outside).collect::<String>().replace("::::", "::").trim_end_matches("::").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_leave_out_parameters_arguments_and_scopes() {
+        let fit = |text| {
+            Query::new(text).fit("geo::Grid<int>::fill(int, char*) const", &["/lib/libgeo.so.1", "src/grid.cpp"])
+        };
+        assert_eq!(fit("geo::Grid<int>::fill(int,char *) const"), Some(Fit::Exact));
+        assert_eq!(["geo::Grid<int>::fill", "geo::Grid::fill"].map(fit), [Some(Fit::Bare); 2]);
+        assert_eq!(["fill", "Grid::fill", "grid.cpp:fill", "libgeo:fill"].map(fit), [Some(Fit::Inner); 4]);
+        assert_eq!(["ill", "Grid", "rid.cpp:fill", "libc:fill", "fill(int)", ""].map(fit), [None; 6]);
+    }
+
+    #[test]
+    fn rust_paths_and_operators_are_found() {
+        assert_eq!(Query::new("parse").fit("app::parse::<u8>", &[]), Some(Fit::Inner));
+        assert_eq!(Query::new("next").fit("<app::Rows as core::Iterator>::next", &[]), Some(Fit::Inner));
+        assert_eq!(Query::new("Less::operator()").fit("Less::operator()(int) const", &[]), Some(Fit::Bare));
+        assert_eq!(["a::b<c>(d)", "operator new"].map(|text| Query::new(text).keyword()), ["b", ""]);
+    }
+}

@@ -1,0 +1,148 @@
+//! The stage that opens a target's files while they can still be opened. It parses only headers.
+
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::{Conclusion, Input};
+use crate::address::RuntimeAddress;
+use crate::sampler::{self, Body, FileIdentity, Mapping, Record, Task, now};
+use crate::symbolize::{Binary, Expected, JitFile, JitUpdate, Locator, MappedFile, SearchPath};
+
+/// How closely the reuse of a JIT's address is dated.
+const JIT_LOOK_INTERVAL: Duration = Duration::from_millis(4);
+
+/// Tells apart the maps of processes that had the same id.
+pub type JitId = u32;
+
+pub enum Item {
+    Record(Record),
+    Mapped(Box<Mapping>, Backing),
+    JitStarted { pid: u32, id: JitId },
+    JitGrew(JitId, JitUpdate),
+    JitEnded(JitId),
+    EndRun { is_cut_short: bool },
+    Finish(Conclusion),
+}
+
+/// What is behind a range of executable memory.
+pub enum Backing {
+    Binary(Arc<Binary>),
+    Unreadable(String),
+    Generated,
+}
+
+struct Files {
+    locator: Locator,
+    own_vdso: Option<Range<RuntimeAddress>>,
+    jits: FxHashMap<u32, (JitId, JitFile)>,
+    next_jit: JitId,
+    /// Go before the records that they came with, since they name code that those run.
+    updates: Vec<Item>,
+    items: Vec<Item>,
+}
+
+pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchPath) {
+    let own = Task { pid: std::process::id(), tid: std::process::id() };
+    let own_vdso = sampler::executable_mappings(own).into_iter().find(is_vdso).map(|mapping| mapping.range);
+    let mut files = Files {
+        locator: Locator::new(search),
+        own_vdso,
+        jits: FxHashMap::default(),
+        next_jit: 0,
+        updates: Vec::new(),
+        items: Vec::new(),
+    };
+    loop {
+        let patience = if files.jits.is_empty() { Duration::MAX } else { JIT_LOOK_INTERVAL };
+        match inputs.recv_timeout(patience) {
+            Ok(Input::Records(records)) => records.into_iter().for_each(|record| files.take(record)),
+            Ok(Input::EndRun { is_cut_short }) => files.items.push(Item::EndRun { is_cut_short }),
+            Ok(Input::Finish(conclusion)) => files.items.push(Item::Finish(conclusion)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        files
+            .updates
+            .extend(files.jits.values_mut().filter_map(|(id, file)| Some(Item::JitGrew(*id, file.look(now)?))));
+        let batch: Vec<_> = files.updates.drain(..).chain(files.items.drain(..)).collect();
+        if !batch.is_empty() && output.send(batch).is_err() {
+            return;
+        }
+    }
+}
+
+/// `time` is when the mapping was made.
+pub fn mapped_file(mapping: &Mapping, time: u64) -> MappedFile<'_> {
+    let expected = match mapping.identity.clone() {
+        FileIdentity::BuildId(id) => Expected::BuildId(id),
+        FileIdentity::Inode { major, minor, inode } => Expected::Inode { major, minor, inode },
+    };
+    let age = Duration::from_nanos(now().saturating_sub(time));
+    MappedFile { tid: mapping.task.tid, path: &mapping.path, range: mapping.range.clone(), expected, age }
+}
+
+fn is_vdso(mapping: &Mapping) -> bool {
+    mapping.path.as_os_str() == "[vdso]"
+}
+
+impl Files {
+    fn take(&mut self, record: Record) {
+        match record.body {
+            Body::Map(mapping) => {
+                let backing = self.backing(&mapping, record.time);
+                if matches!(backing, Backing::Generated) && mapping.path.as_os_str() != "[vsyscall]" {
+                    self.watch_jit(mapping.task);
+                }
+                self.items.push(Item::Mapped(mapping, backing));
+            }
+            Body::Fork { child, parent } if self.jits.contains_key(&parent.pid) => {
+                self.items.push(Item::Record(record));
+                self.watch_jit(child);
+            }
+            Body::Exec { task: Task { pid, .. }, .. } | Body::ProcessEnd { pid } => {
+                if let Some((id, mut file)) = self.jits.remove(&pid) {
+                    self.updates.extend(std::iter::from_fn(|| Some(Item::JitGrew(id, file.look(now)?))).take(16));
+                    self.items.push(Item::JitEnded(id));
+                }
+                self.items.push(Item::Record(record));
+            }
+            _ => self.items.push(Item::Record(record)),
+        }
+    }
+
+    fn watch_jit(&mut self, Task { pid, tid }: Task) {
+        self.jits.entry(pid).or_insert_with(|| {
+            self.next_jit += 1;
+            self.items.push(Item::JitStarted { pid, id: self.next_jit });
+            (self.next_jit, JitFile::of_process(pid, tid))
+        });
+    }
+
+    fn backing(&mut self, mapping: &Mapping, time: u64) -> Backing {
+        let tid = mapping.task.tid;
+        let found = match mapping.identity {
+            _ if is_vdso(mapping) => self.locator.vdso(tid, &mapping.range, self.own_vdso.as_ref()),
+            FileIdentity::Inode { inode: 0, .. } => return Backing::Generated,
+            _ => self.locator.locate(&mapped_file(mapping, time)),
+        };
+        // JITs that map their code twice keep it in files like these.
+        let path = mapping.path.as_os_str().as_bytes();
+        let is_shared_memory = ["/memfd:", "/dev/zero", "/dev/shm/", "/SYSV", "/anon_hugepage", "["]
+            .iter()
+            .any(|start| path.starts_with(start.as_bytes()));
+        match found {
+            Ok(binary) => Backing::Binary(binary),
+            Err(_)
+                if is_shared_memory && !is_vdso(mapping) && !matches!(mapping.identity, FileIdentity::BuildId(_)) =>
+            {
+                Backing::Generated
+            }
+            Err(error) => Backing::Unreadable(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Tells the sampler which threads need more than it is giving them.
+
+use std::sync::mpsc::Sender;
+
+use rustc_hash::FxHashMap;
+
+use crate::sampler::{Hint, Sample, Signals, Taken, Task};
+use crate::unwind::Stop;
+
+/// A stack that uses less than this would fit in a ring with room to spare.
+const SHALLOW_BYTES: u64 = 24 << 10;
+/// At the default rate, a second's worth.
+const SHALLOW_SAMPLES_TO_LEAVE: u32 = 1000;
+
+/// Tracing slows a thread, so it starts only once more than one in this many of its stacks have been cut...
+const SAMPLES_PER_TOLERATED_CUT: u64 = 200;
+/// ...or this many in a row.
+const LONGEST_CUT_RUN: u32 = 50;
+
+/// How one sample's unwinding went.
+pub struct Unwound {
+    pub stop: Stop,
+    /// Whether unwind data, and not a guess, led to the last read.
+    pub is_certain: bool,
+    /// How far above the stack pointer it read.
+    pub reach: u64,
+}
+
+#[derive(Default)]
+struct History {
+    samples: u64,
+    cuts: u64,
+    cut_run: u32,
+    is_deep: bool,
+    shallow_run: u32,
+}
+
+impl History {
+    /// Takes a ring's sample. Returns whether that has made the thread a deep one.
+    fn add(&mut self, is_cut: bool, is_long: bool) -> bool {
+        self.samples += 1;
+        self.cuts += u64::from(is_cut);
+        self.cut_run = if is_cut { self.cut_run + 1 } else { 0 };
+        // One short copy can be an accident.
+        let is_often = (is_long || self.cuts > 1) && self.cuts * SAMPLES_PER_TOLERATED_CUT > self.samples;
+        is_cut && (is_often || self.cut_run >= LONGEST_CUT_RUN) && !std::mem::replace(&mut self.is_deep, true)
+    }
+}
+
+pub struct Hints {
+    sender: Sender<Hint>,
+    threads: FxHashMap<u32, History>,
+    /// Tracing was forced on the user, and must end for a program that can't bear it.
+    spares_sanitizers: bool,
+}
+
+impl Hints {
+    pub fn new(sender: Sender<Hint>, spares_sanitizers: bool) -> Self {
+        Self { sender, threads: FxHashMap::default(), spares_sanitizers }
+    }
+
+    pub fn forget(&mut self, task: Task) {
+        self.threads.remove(&task.tid);
+    }
+
+    pub fn observe(&mut self, sample: &Sample, unwound: &Unwound, has_sanitizer: impl FnOnce() -> bool) {
+        let (task, copied) = (sample.task, sample.user.as_ref().map_or(0, |user| user.stack.len()) as u64);
+        let hint = match sample.taken {
+            Taken::Ring => {
+                // A sample at the first touch of a new stack page has no stack, however shallow it is.
+                let is_cut =
+                    unwound.stop == Stop::StackEnded && copied > 0 && (unwound.is_certain || copied > SHALLOW_BYTES);
+                let has_become_deep = self.threads.entry(task.tid).or_default().add(is_cut, copied > SHALLOW_BYTES);
+                has_become_deep.then(|| if has_sanitizer() { Hint::Sanitized(task) } else { Hint::Deep(task) })
+            }
+            _ if self.spares_sanitizers && has_sanitizer() => Some(Hint::Sanitized(task)),
+            Taken::Waiting { has_registers } => {
+                (!has_registers && unwound.stop != Stop::Outermost).then_some(Hint::NeedsRegisters(task))
+            }
+            Taken::Stopped => self.threads.get_mut(&task.tid).filter(|history| history.is_deep).and_then(|history| {
+                history.shallow_run = if unwound.reach < SHALLOW_BYTES { history.shallow_run + 1 } else { 0 };
+                (history.shallow_run == SHALLOW_SAMPLES_TO_LEAVE).then(|| {
+                    *history = History::default();
+                    Hint::Shallow(task)
+                })
+            }),
+        };
+        if hint.is_some_and(|hint| self.sender.send(hint).is_ok()) {
+            Signals::wake();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::History;
+
+    #[test]
+    fn rare_cuts_are_tolerated_and_a_run_of_them_is_not() {
+        let first_hint = |is_cut: fn(u32) -> bool| {
+            let mut history = History::default();
+            (0..100_000).find(|&sample| history.add(is_cut(sample), true))
+        };
+        assert_eq!(first_hint(|sample| sample % 300 == 299), None);
+        assert_eq!(first_hint(|sample| sample % 100 == 99), Some(99));
+        assert_eq!(first_hint(|sample| sample >= 90_000), Some(90_049));
+    }
+}

@@ -1,0 +1,291 @@
+//! The stage that unwinds each sample, throws its stack bytes away, and writes the chunks.
+
+use std::ffi::OsStr;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::catalog::Catalog;
+use super::code::{Images, ProcessCode};
+use super::files::Item;
+use super::hints::Hints;
+use super::idle::Idle;
+use super::naming::Naming;
+use super::processes::{Processes, Region};
+use super::unwinding::{Batch, Job, unwind_sample};
+use super::{Conclusion, Destination, Gauges, Recording, stack_bytes};
+use crate::counter::system;
+use crate::crew::Crew;
+use crate::profile::{self, Header, ModuleKind, Profile};
+use crate::sampler::{self, Body, CountedCalls, Record, Sample, Taken};
+use crate::symbolize::KernelSymbols;
+use crate::unwind::{Code, CodeAddress, Stop};
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
+/// A live profile starts over at this many entries, some tens of megabytes.
+const LARGEST_LIVE_CATALOG: usize = 1_000_000;
+
+pub struct Pipeline {
+    destination: Destination,
+    header: Header,
+    recording: Recording,
+    is_finished: bool,
+    catalog: Catalog,
+    images: Images,
+    processes: Processes,
+    crew: Crew<Batch>,
+    /// Samples since the last record that changed anything about a thread.
+    jobs: Vec<Job>,
+    hints: Hints,
+    idle: Idle,
+    gauges: Arc<Gauges>,
+    started: u64,
+    last_flush: Instant,
+}
+
+impl Pipeline {
+    pub fn new(destination: Destination, header: Header, gauges: Arc<Gauges>, hints: Hints) -> io::Result<Self> {
+        let mut pipeline = Self {
+            destination,
+            header: header.clone(),
+            recording: Recording { profile: Profile::default(), write_error: None },
+            is_finished: false,
+            catalog: Catalog::default(),
+            images: Images::new(Naming::start()?),
+            processes: Processes::default(),
+            crew: Crew::start("unwind", &system::online_cpus().unwrap_or_default(), Batch::run)?,
+            jobs: Vec::new(),
+            hints,
+            idle: Idle::default(),
+            gauges,
+            started: sampler::now(),
+            last_flush: Instant::now(),
+        };
+        pipeline.catalog.pending.rest.header = Some(header);
+        pipeline.flush();
+        pipeline.recording.write_error.take().map_or(Ok(pipeline), Err)
+    }
+
+    /// `None` if the stage before has died.
+    pub fn run(mut self, batches: &Receiver<Vec<Item>>) -> Option<Recording> {
+        while !self.is_finished {
+            match batches.recv_timeout(FLUSH_INTERVAL.saturating_sub(self.last_flush.elapsed())) {
+                Ok(batch) => batch.into_iter().for_each(|item| self.take(item)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return None,
+            }
+            self.finish_jobs();
+            self.images.naming.dispatch();
+            if self.last_flush.elapsed() >= FLUSH_INTERVAL {
+                self.flush();
+                self.bound_live_memory();
+            }
+        }
+        self.recording.profile.conclude();
+        Some(self.recording)
+    }
+
+    fn bound_live_memory(&mut self) {
+        if matches!(self.destination, Destination::Live(_))
+            && self.catalog.size() > LARGEST_LIVE_CATALOG
+            && let Ok(naming) = Naming::start()
+        {
+            self.images.start_over(naming);
+            self.processes.forget_entries();
+            self.catalog = Catalog::default();
+            self.catalog.pending.rest.header = Some(self.header.clone());
+        }
+    }
+
+    fn take(&mut self, item: Item) {
+        if !matches!(item, Item::Mapped(..) | Item::Record(Record { body: Body::Sample(_), .. })) {
+            self.finish_jobs();
+        }
+        match item {
+            Item::Record(record) => self.take_record(record),
+            Item::Mapped(mapping, backing) => {
+                let process = self.processes.get(mapping.task.pid);
+                let image = self.images.register(mapping.path, backing, process.executable.is_none());
+                process.executable = process.executable.or(image);
+                process.has_sanitizer = None;
+                process.space.insert(Region { range: mapping.range, offset: mapping.offset, image });
+            }
+            Item::JitStarted { pid, id } => self.processes.get(pid).jit = Some(id),
+            Item::JitGrew(id, update) => self.images.jits.grow(id, update, &mut self.catalog),
+            Item::JitEnded(id) => self.images.jits.end(id, &mut self.catalog),
+            Item::EndRun { is_cut_short } => {
+                self.catalog.end_run(self.header.events.len(), is_cut_short);
+                self.processes.forget_all();
+            }
+            Item::Finish(conclusion) => self.finish(conclusion),
+        }
+    }
+
+    fn take_record(&mut self, record: Record) {
+        self.gauges.waiting_bytes.fetch_sub(stack_bytes(&record), Relaxed);
+        let text = |name: &OsStr| profile::text(name.as_encoded_bytes()).into_owned();
+        match record.body {
+            Body::Sample(sample) => self.queue_sample(sample, record.time),
+            Body::Fork { child, parent } => self.processes.fork(child, parent),
+            Body::Exec { task, name } => self.processes.exec(task.pid, text(&name)),
+            Body::Rename { task, name } => self.processes.rename(task, text(&name)),
+            Body::Exit(task) => {
+                self.processes.end_thread(task);
+                self.hints.forget(task);
+            }
+            Body::StillWaiting { task, cpu, weight } => {
+                if let Some(last) = *self.processes.get(task.pid).last_sample(task.tid) {
+                    self.add_sample(profile::Sample { cpu, weight, ..last }, record.time);
+                }
+            }
+            Body::Calls(calls) => self.add_calls(calls, record.time),
+            Body::Traced { .. } => {}
+            Body::Untraced(task) => self.hints.forget(task),
+            Body::ProcessEnd { pid } => self.processes.end_process(pid),
+            Body::TaskRecordsLost => {
+                self.processes.forget_all();
+                self.catalog.warn("the kernel dropped records of mappings and forks, so some samples have no names; raise `ulimit -l`".into());
+            }
+            Body::Totals(totals) => {
+                let stored =
+                    |sampler::Totals { via, count, lost, throttled, enabled_ns, running_ns }| profile::Totals {
+                        count,
+                        lost,
+                        throttled,
+                        enabled_ns,
+                        running_ns,
+                        via: via.into_iter().map(String::from).collect(),
+                    };
+                self.catalog.set_totals(totals.into_iter().map(stored).collect());
+            }
+            // The stage before has made an `Item::Mapped` of it.
+            Body::Map(_) => {}
+        }
+    }
+
+    fn queue_sample(&mut self, mut sample: Box<Sample>, time: u64) {
+        let process = self.processes.get(sample.task.pid);
+        KernelSymbols::drop_stale_links(&mut sample.kernel);
+        process.is_loading &=
+            !sample.kernel.is_empty() && sample.user.as_ref().is_none_or(|user| user.stack.is_empty());
+        if process.is_loading {
+            sample.user = None;
+        }
+        self.jobs.push(Job { sample, time, space: process.space.clone(), jit: process.jit, stack: None });
+    }
+
+    fn finish_jobs(&mut self) {
+        let mut jobs = std::mem::take(&mut self.jobs);
+        if self.crew.size() > 1 && jobs.len() > 1 {
+            let mut batches: Vec<_> = (0..self.crew.size()).map(|_| Batch::default()).collect();
+            for job in jobs {
+                let batch = &mut batches[self.crew.worker_of(job.sample.cpu)];
+                batch.table.get_or_insert_with(|| self.images.table.clone());
+                batch.jobs.push(job);
+            }
+            jobs = self
+                .crew
+                .run(batches, |batch| batch.table.is_some())
+                .into_iter()
+                .flat_map(|batch| batch.jobs)
+                .collect();
+            jobs.sort_by_key(|job| job.time);
+        }
+        jobs.into_iter().for_each(|job| self.finish_job(job));
+    }
+
+    fn finish_job(&mut self, Job { sample, time, space, jit, stack }: Job) {
+        let Self { catalog, images, .. } = self;
+        let process = self.processes.get(sample.task.pid);
+        let stack =
+            stack.or_else(|| unwind_sample(&sample, &mut ProcessCode { images, catalog, space: &space, jit, time }));
+        let (mut locations, mut is_whole) = (Vec::new(), true);
+        if let Some(((sites, unwound), user)) = stack.zip(sample.user.as_ref()) {
+            self.hints.observe(&sample, &unwound, || images.has_sanitizer(process));
+            is_whole = unwound.stop == Stop::Outermost;
+            locations.extend(sites.iter().rev().map(|site| site.location));
+            if sites.is_empty() {
+                locations.push(images.unmapped_location(user.pc, catalog));
+            }
+        }
+        if self.idle.is_idle(&sample) {
+            locations.push(catalog.state_location("[idle]", ModuleKind::Unknown));
+        } else {
+            for (depth, &address) in sample.kernel.iter().enumerate().rev() {
+                let address = if depth == 0 { CodeAddress::Interrupted(address) } else { CodeAddress::Return(address) };
+                locations.push(images.kernel_location(address.instruction(), catalog));
+            }
+        }
+        if matches!(sample.taken, Taken::Waiting { .. }) {
+            locations.push(catalog.state_location("[waiting]", ModuleKind::Waiting));
+        }
+
+        let stack = catalog.stack(is_whole, locations.into_iter());
+        let thread = process.thread_entry(sample.task, |thread| catalog.add_thread(thread));
+        let stored = profile::Sample {
+            microseconds: 0,
+            event: sample.event as u32,
+            thread,
+            cpu: sample.cpu,
+            stack,
+            weight: sample.weight,
+        };
+        *process.last_sample(sample.task.tid) = Some(stored);
+        self.add_sample(stored, time);
+    }
+
+    fn add_calls(&mut self, CountedCalls { event, task, cpu, callee, caller, count }: CountedCalls, time: u64) {
+        let Self { catalog, images, .. } = self;
+        let process = self.processes.get(task.pid);
+        let mut code = ProcessCode { images, catalog, space: &process.space, jit: process.jit, time };
+        let Some(callee) = code.frame(CodeAddress::Interrupted(callee)) else { return };
+        let caller = caller.and_then(|address| code.frame(CodeAddress::Return(address)));
+        let stack = catalog.stack(false, caller.into_iter().chain([callee]).map(|site| site.location));
+        let thread = process.thread_entry(task, |thread| catalog.add_thread(thread));
+        let microseconds = time.saturating_sub(self.started) / 1000;
+        catalog.add_sample(profile::Sample { microseconds, event: event as u32, thread, cpu, stack, weight: count });
+    }
+
+    fn add_sample(&mut self, sample: profile::Sample, time: u64) {
+        self.catalog.add_sample(profile::Sample { microseconds: time.saturating_sub(self.started) / 1000, ..sample });
+        self.gauges.samples.fetch_add(1, Relaxed);
+    }
+
+    fn finish(&mut self, Conclusion { end, warnings }: Conclusion) {
+        loop {
+            self.gauges.addresses_to_name.store(self.images.naming.backlog(), Relaxed);
+            self.images.naming.collect(FLUSH_INTERVAL, &mut self.catalog);
+            if self.images.naming.backlog() == 0 {
+                break;
+            }
+            self.flush();
+        }
+        warnings.into_iter().for_each(|warning| self.catalog.warn(warning));
+        self.catalog.pending.rest.end = Some(end);
+        self.is_finished = true;
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        self.last_flush = Instant::now();
+        self.images.naming.collect(Duration::ZERO, &mut self.catalog);
+        self.images.jits.name_waiting(&mut self.catalog);
+        self.images.take_warnings().for_each(|warning| self.catalog.warn(warning));
+        let Recording { profile, write_error } = &mut self.recording;
+        for chunk in self.catalog.take_chunks() {
+            match &mut self.destination {
+                Destination::File(writer) if write_error.is_none() => *write_error = writer.append(&chunk).err(),
+                Destination::File(_) => {}
+                Destination::Live(sender) => {
+                    let _ = sender.send(chunk);
+                    continue;
+                }
+            }
+            if profile.add(chunk, |sample, _| Some(profile::Sample { cpu: 0, ..sample })).is_err() {
+                write_error.get_or_insert(io::Error::other("the recorder made an inconsistent chunk"));
+            }
+        }
+    }
+}

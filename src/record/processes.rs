@@ -1,0 +1,192 @@
+//! Each live process's executable memory and thread names, as of the record being handled.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::files::JitId;
+use crate::address::{FileOffset, RuntimeAddress};
+use crate::profile::{Sample, Thread};
+use crate::sampler::Task;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub range: Range<RuntimeAddress>,
+    pub offset: FileOffset,
+    /// An index into the images of [`super::code::Images`]. `None` for generated code.
+    pub image: Option<usize>,
+}
+
+impl Region {
+    pub fn file_offset(&self, address: RuntimeAddress) -> FileOffset {
+        FileOffset(self.offset.0.wrapping_add(address.0 - self.range.start.0))
+    }
+}
+
+/// Sorted and disjoint. Shared with the parent until one of them maps something.
+#[derive(Clone, Default)]
+pub struct AddressSpace(Arc<Vec<Region>>);
+
+impl AddressSpace {
+    /// The kernel reports no unmapping, so a new region displaces whatever it overlaps.
+    pub fn insert(&mut self, new: Region) {
+        let regions = Arc::make_mut(&mut self.0);
+        let first = regions.partition_point(|old| old.range.end <= new.range.start);
+        let last = regions.partition_point(|old| old.range.start < new.range.end).max(first);
+        let overlapped = &regions[first..last];
+        let before = overlapped.first().filter(|old| old.range.start < new.range.start);
+        let before = before.map(|old| Region { range: old.range.start..new.range.start, ..old.clone() });
+        let after = overlapped.last().filter(|old| old.range.end > new.range.end);
+        let after = after.map(|old| Region {
+            range: new.range.end..old.range.end,
+            offset: old.file_offset(new.range.end),
+            image: old.image,
+        });
+        regions.splice(first..last, [before, Some(new), after].into_iter().flatten());
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter_map(|region| region.image)
+    }
+
+    pub fn find(&self, address: RuntimeAddress) -> Option<&Region> {
+        self.0
+            .get(self.0.partition_point(|region| region.range.end <= address))
+            .filter(|region| region.range.start <= address)
+    }
+}
+
+#[derive(Default)]
+pub struct Process {
+    pub space: AddressSpace,
+    pub jit: Option<JitId>,
+    /// The first image that it mapped.
+    pub executable: Option<usize>,
+    /// `None` until asked, and after a new mapping.
+    pub has_sanitizer: Option<bool>,
+    /// The kernel is still loading it, so its registers are those of the program before.
+    pub is_loading: bool,
+    name: String,
+    threads: FxHashMap<u32, ThreadState>,
+}
+
+#[derive(Default)]
+struct ThreadState {
+    name: Option<String>,
+    /// Its number in the profile, once it has a sample under its present names.
+    entry: Option<u32>,
+    last_sample: Option<Sample>,
+}
+
+impl Process {
+    pub fn last_sample(&mut self, tid: u32) -> &mut Option<Sample> {
+        &mut self.threads.entry(tid).or_default().last_sample
+    }
+
+    /// The thread's number in the profile. `add` makes a new entry there.
+    pub fn thread_entry(&mut self, Task { pid, tid }: Task, add: impl FnOnce(Thread) -> u32) -> u32 {
+        let process = match (pid, self.name.as_str()) {
+            (0, _) => "swapper",
+            (_, "") => "[unnamed]",
+            (_, name) => name,
+        };
+        let thread = self.threads.entry(tid).or_default();
+        let describe = || Thread {
+            pid,
+            tid,
+            process: process.into(),
+            name: thread.name.as_deref().unwrap_or(process).into(),
+            run: 0,
+        };
+        *thread.entry.get_or_insert_with(|| add(describe()))
+    }
+}
+
+#[derive(Default)]
+pub struct Processes(FxHashMap<u32, Process>);
+
+impl Processes {
+    pub fn get(&mut self, pid: u32) -> &mut Process {
+        self.0.entry(pid).or_default()
+    }
+
+    pub fn fork(&mut self, child: Task, parent: Task) {
+        let Some(source) = self.0.get(&parent.pid) else { return };
+        let name = source.threads.get(&parent.tid).and_then(|thread| thread.name.clone());
+        if child.pid != parent.pid {
+            self.0.insert(
+                child.pid,
+                Process {
+                    space: source.space.clone(),
+                    executable: source.executable,
+                    name: source.name.clone(),
+                    ..Process::default()
+                },
+            );
+        }
+        self.get(child.pid).threads.insert(child.tid, ThreadState { name, ..ThreadState::default() });
+    }
+
+    pub fn exec(&mut self, pid: u32, name: String) {
+        self.0.insert(pid, Process { name, is_loading: true, ..Process::default() });
+    }
+
+    pub fn rename(&mut self, task: Task, name: String) {
+        let process = self.get(task.pid);
+        if task.tid == task.pid && process.name != name {
+            let old = std::mem::replace(&mut process.name, name.clone());
+            for thread in process.threads.values_mut() {
+                (thread.name, thread.entry) = (thread.name.take().or(Some(old.clone())), None);
+            }
+        }
+        let thread = process.threads.entry(task.tid).or_default();
+        (thread.name, thread.entry) = (Some(name), None);
+    }
+
+    pub fn end_thread(&mut self, task: Task) {
+        if let Some(process) = self.0.get_mut(&task.pid) {
+            process.threads.remove(&task.tid);
+        }
+    }
+
+    pub fn end_process(&mut self, pid: u32) {
+        self.0.remove(&pid);
+    }
+
+    /// For a new profile of the same processes.
+    pub fn forget_entries(&mut self) {
+        let threads = self.0.values_mut().flat_map(|process| process.threads.values_mut());
+        threads.for_each(|thread| (thread.entry, thread.last_sample) = (None, None));
+    }
+
+    pub fn forget_all(&mut self) {
+        self.0.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn an_address_belongs_to_the_last_mapping_over_it(spans in prop::collection::vec((0..30_u64, 1..15_u64), 1..12)) {
+            let region = |(index, &(start, length)): (usize, &(u64, u64))| Region {
+                range: RuntimeAddress(start)..RuntimeAddress(start + length),
+                offset: FileOffset(100),
+                image: Some(index),
+            };
+            let regions: Vec<_> = spans.iter().enumerate().map(region).collect();
+            let mut space = AddressSpace::default();
+            regions.iter().for_each(|region| space.insert(region.clone()));
+            for address in (0..50).map(RuntimeAddress) {
+                let place = |region: &Region| (region.image, region.file_offset(address));
+                let latest = regions.iter().rfind(|region| region.range.contains(&address));
+                prop_assert_eq!(space.find(address).map(place), latest.map(place));
+            }
+        }
+    }
+}

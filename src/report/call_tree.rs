@@ -1,0 +1,211 @@
+//! The stacks of one event, merged by function into a tree. Every format is read off it.
+
+use rustc_hash::FxHashMap;
+
+use super::groups::Group;
+use crate::profile::{CUT_STACK, Frame, ModuleKind, Profile, Source, Tally, WHOLE_STACK};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Item {
+    Root,
+    /// One of the groups that the tree was made of: by default, all processes of one name.
+    Process(u32),
+    Truncated,
+    Function(u32),
+    Line(Frame),
+    Location(u32),
+    /// Under a function, its own time off the CPU.
+    Waiting,
+}
+
+/// What a tree's nodes stand for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grain {
+    Functions,
+    Lines,
+    Locations,
+}
+
+pub struct Node {
+    pub item: Item,
+    pub parent: usize,
+    pub own: Tally,
+    pub total: Tally,
+    /// The weight of the waiting within `total`.
+    pub total_waiting: u64,
+}
+
+/// Node 0 is the root, and a parent comes before its children.
+pub struct CallTree {
+    pub nodes: Vec<Node>,
+    /// Every node but the root, by parent.
+    children: Vec<u32>,
+    /// Where each node's children start in that, and last where it ends.
+    first_children: Vec<u32>,
+}
+
+pub enum Visit {
+    Enter(usize),
+    Leave(usize),
+}
+
+struct Builder<'a> {
+    profile: &'a Profile,
+    grain: Grain,
+    with_inlined: bool,
+    nodes: Vec<Node>,
+    children: FxHashMap<(u32, Item), u32>,
+    /// For each stack, the process that it was last placed under, and its node there.
+    stacks: Vec<(u32, u32)>,
+}
+
+impl Node {
+    fn new(item: Item, parent: usize) -> Self {
+        Self { item, parent, own: Tally::default(), total: Tally::default(), total_waiting: 0 }
+    }
+}
+
+impl CallTree {
+    /// Of the tallies that `is_wanted` accepts.
+    pub fn new(
+        profile: &Profile,
+        groups: &[Group],
+        grain: Grain,
+        with_inlined: bool,
+        is_wanted: impl Fn(&Source) -> bool,
+    ) -> Self {
+        let mut builder = Builder {
+            profile,
+            grain,
+            with_inlined,
+            nodes: vec![Node::new(Item::Root, 0)],
+            children: FxHashMap::default(),
+            stacks: vec![(0, 0); profile.stacks.len()],
+        };
+        for (index, group) in (0..).zip(groups) {
+            for &(source, tally) in group.tallies.iter().filter(|(source, _)| is_wanted(source)) {
+                let root = builder.child(0, Item::Process(index));
+                let node = builder.node_of(root, source.stack);
+                builder.nodes[node].own += tally;
+            }
+        }
+        let Builder { nodes, .. } = { builder };
+        Self::summed(nodes)
+    }
+
+    /// Each stack upside down, so that the leaves are next to the root. Branches under `thinnest` are merged into their parent.
+    pub fn reversed(&self, thinnest: u64) -> Self {
+        let leaves = self.nodes.iter().enumerate().filter(|(_, node)| node.own.samples > 0);
+        let mut nodes = vec![Node::new(Item::Root, 0)];
+        // For a new node, the samples in it and how far up the old tree each has come.
+        let mut agenda = vec![(0, leaves.map(|(index, node)| (index, node.own)).collect::<Vec<_>>())];
+        while let Some((parent, mut climbers)) = agenda.pop() {
+            climbers.sort_unstable_by_key(|&(at, _)| self.nodes[at].item);
+            for branch in climbers.chunk_by(|a, b| self.nodes[a.0].item == self.nodes[b.0].item) {
+                let (item, tally) =
+                    (self.nodes[branch[0].0].item, branch.iter().map(|&(_, tally)| tally).sum::<Tally>());
+                if item == Item::Root || parent != 0 && tally.weight < thinnest {
+                    nodes[parent].own += tally;
+                    continue;
+                }
+                let index = nodes.len();
+                nodes.push(Node::new(item, parent));
+                agenda.push((index, branch.iter().map(|&(at, tally)| (self.nodes[at].parent, tally)).collect()));
+            }
+        }
+        Self::summed(nodes)
+    }
+
+    /// Works out the totals, and sorts the children by them.
+    fn summed(mut nodes: Vec<Node>) -> Self {
+        for index in (0..nodes.len()).rev() {
+            let (own, parent) = (nodes[index].own, nodes[index].parent);
+            nodes[index].total += own;
+            if nodes[index].item == Item::Waiting {
+                nodes[index].total_waiting = own.weight;
+            }
+            if index != 0 {
+                let total = nodes[index].total;
+                nodes[parent].total += total;
+                nodes[parent].total_waiting = nodes[parent].total_waiting.saturating_add(nodes[index].total_waiting);
+            }
+        }
+        let mut first_children = vec![0; nodes.len() + 1];
+        nodes[1..].iter().for_each(|node| first_children[node.parent] += 1);
+        (1..first_children.len()).for_each(|index| first_children[index] += first_children[index - 1]);
+        // Each is now where its node's children end, and moves down as they are filled in.
+        let mut children = vec![0; nodes.len() - 1];
+        for (index, node) in nodes.iter().enumerate().skip(1).rev() {
+            first_children[node.parent] -= 1;
+            children[first_children[node.parent] as usize] = index as u32;
+        }
+        for bounds in first_children.windows(2) {
+            children[bounds[0] as usize..bounds[1] as usize]
+                .sort_by_key(|&child| std::cmp::Reverse(nodes[child as usize].total.weight));
+        }
+        Self { nodes, children, first_children }
+    }
+
+    /// The heaviest first.
+    pub fn children(&self, node: usize) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
+        let range = self.first_children[node] as usize..self.first_children[node + 1] as usize;
+        self.children[range].iter().map(|&child| child as usize)
+    }
+
+    pub fn total(&self) -> Tally {
+        self.nodes[0].total
+    }
+
+    /// Depth first, below the root, and without recursion: stacks can be very deep.
+    pub fn walk(&self) -> impl Iterator<Item = Visit> {
+        let mut agenda: Vec<_> = self.children(0).rev().map(Visit::Enter).collect();
+        std::iter::from_fn(move || {
+            let visit = agenda.pop()?;
+            if let Visit::Enter(node) = visit {
+                agenda.push(Visit::Leave(node));
+                agenda.extend(self.children(node).rev().map(Visit::Enter));
+            }
+            Some(visit)
+        })
+    }
+}
+
+impl Builder<'_> {
+    fn child(&mut self, parent: usize, item: Item) -> usize {
+        *self.children.entry((parent as u32, item)).or_insert_with(|| {
+            self.nodes.push(Node::new(item, parent));
+            self.nodes.len() as u32 - 1
+        }) as usize
+    }
+
+    fn node_of(&mut self, process: usize, mut stack: u32) -> usize {
+        let mut unplaced = Vec::new();
+        let mut node = loop {
+            match (stack, self.stacks[stack as usize]) {
+                (WHOLE_STACK, _) => break process,
+                (CUT_STACK, _) => break self.child(process, Item::Truncated),
+                (_, (owner, node)) if owner as usize == process => break node as usize,
+                _ => unplaced.push(stack),
+            }
+            stack = self.profile.stacks[stack as usize].parent;
+        };
+        for stack in unplaced.into_iter().rev() {
+            let location = self.profile.stacks[stack as usize].location;
+            match self.grain {
+                _ if self.profile.module_at(location).kind() == ModuleKind::Waiting => {
+                    node = self.child(node, Item::Waiting);
+                }
+                Grain::Locations => node = self.child(node, Item::Location(location)),
+                grain => {
+                    for &frame in self.profile.frames_shown(location, self.with_inlined).iter().rev() {
+                        let item =
+                            if grain == Grain::Lines { Item::Line(frame) } else { Item::Function(frame.function) };
+                        node = self.child(node, item);
+                    }
+                }
+            }
+            self.stacks[stack as usize] = (process as u32, node as u32);
+        }
+        node
+    }
+}

@@ -1,0 +1,190 @@
+//! What a reader must know before trusting the figures, each with its remedy.
+
+use rustc_hash::FxHashMap;
+
+use super::View;
+use super::text::{counted, grouped, printable, share};
+use crate::profile::{EventInfo, EventSummary, ModuleKind, Profile};
+
+/// Less than this share of a profile isn't worth a line.
+const NOTABLE: f64 = 0.03;
+
+/// One event of a profile.
+struct Subject<'a> {
+    profile: &'a Profile,
+    event: &'a EventInfo,
+    summary: &'a EventSummary,
+}
+
+/// One line each, safe to print.
+pub fn all(view: &View<'_>) -> Vec<String> {
+    let profile = view.profile;
+    let mut found: Vec<_> = hidden(view).into_iter().collect();
+    for index in [view.options.event].into_iter().chain(view.other_events.iter().map(|other| other.index)) {
+        let subject = Subject { profile, event: &profile.header.events[index], summary: &profile.events[index] };
+        let prefix = if view.other_events.is_empty() { String::new() } else { format!("{}: ", subject.event.name) };
+        let checks = [no_samples, polled, lost, throttled, multiplexed, unsampled, overweight];
+        found.extend(checks.into_iter().filter_map(|check| Some(format!("{prefix}{}", check(&subject)?))));
+    }
+    found.extend(missing_names(view));
+    found.extend(super::calls::caveats(view));
+    found.iter().chain(&profile.warnings).map(|caveat| printable(caveat).into()).collect()
+}
+
+pub(super) fn hidden(view: &View<'_>) -> Option<String> {
+    let (flags, all) = (view.profile.narrowed_by.as_ref()?, view.profile.events[view.options.event].sampled);
+    let hidden = view.hidden();
+    Some(format!(
+        "{flags} hid {} of {}, {:.1}% of the total{}",
+        grouped(hidden.samples),
+        counted(all.samples, "sample"),
+        100.0 * share(hidden.weight, all.weight),
+        if view.is_empty() { "; nothing matches" } else { "; shares are of the rest" }
+    ))
+}
+
+fn amount(of: &Subject<'_>, weight: u64) -> String {
+    match of.event {
+        event if event.is_time && weight < 1_000_000_000 => format!("{:.1} ms of CPU time", weight as f64 / 1e6),
+        event if event.is_time => format!("{:.2} s of CPU time", weight as f64 / 1e9),
+        event => format!("{} {}", grouped(weight), event.name),
+    }
+}
+
+fn faster(of: &Subject<'_>) -> &'static str {
+    if of.event.period == 0 { "raise -F" } else { "lower -c" }
+}
+
+fn slower(of: &Subject<'_>) -> &'static str {
+    if of.event.period == 0 { "lower -F" } else { "raise -c" }
+}
+
+fn no_samples(of: &Subject<'_>) -> Option<String> {
+    let (event, summary) = (of.event, of.summary);
+    let count = summary.totals.count;
+    let waited = of.profile.end.as_ref().filter(|end| event.is_time && end.elapsed_ns / 20 > count.max(5_000_000));
+    (summary.sampled.samples == 0 && summary.totals.lost == 0).then(|| match (count, waited) {
+        (0, _) if summary.totals.enabled_ns == 0 && (event.is_time || summary.totals.via == ["mmap"]) => {
+            "no samples: the program never ran while sampling was on".into()
+        }
+        (0, _) => format!("no samples: {} never occurred; try another event", event.name),
+        (_, Some(end)) => format!(
+            "no samples: the program used {} in {:.2} s, so it was waiting, not computing",
+            amount(of, count),
+            end.elapsed_ns as f64 / 1e9
+        ),
+        _ => format!(
+            "no samples: {} is too little to sample; give the program more work, or {}",
+            amount(of, count),
+            faster(of)
+        ),
+    })
+}
+
+fn polled(of: &Subject<'_>) -> Option<String> {
+    let event = of.event;
+    event.is_polled.then(|| format!("{} has no overflow interrupt, so it was polled: each tick of a clock was charged with the count since the last", event.name))
+}
+
+fn lost(of: &Subject<'_>) -> Option<String> {
+    let summary = of.summary;
+    let part = share(summary.totals.lost, summary.totals.lost.saturating_add(summary.sampled.samples));
+    (part >= 0.005).then(|| {
+        format!(
+            "{:.1}% of samples were lost to full buffers, which can skew shares; {}, or raise `ulimit -l`",
+            100.0 * part,
+            slower(of)
+        )
+    })
+}
+
+fn throttled(of: &Subject<'_>) -> Option<String> {
+    let times = of.summary.totals.throttled;
+    (times > 0)
+        .then(|| format!("the kernel throttled sampling {}, leaving gaps; {}", counted(times, "time"), slower(of)))
+}
+
+fn multiplexed(of: &Subject<'_>) -> Option<String> {
+    let totals = &of.summary.totals;
+    let part = share(totals.running_ns, totals.enabled_ns);
+    (totals.enabled_ns > 0 && part < 1.0 - NOTABLE).then(|| {
+        format!(
+            "{} had a counter only {:.0}% of the time, and amounts cover that part; sample fewer events at once",
+            of.event.name,
+            100.0 * part
+        )
+    })
+}
+
+fn unsampled(of: &Subject<'_>) -> Option<String> {
+    let (event, summary) = (of.event, of.summary);
+    let typical_weight = summary.sampled.weight.checked_div(summary.sampled.samples)?;
+    let missed = summary.unsampled().saturating_sub(summary.totals.lost.saturating_mul(typical_weight));
+    let part = share(missed, summary.totals.count);
+    if part < NOTABLE || missed <= typical_weight.saturating_mul(2) {
+        return None;
+    }
+    let short_tasks = format!("in threads or processes too short to be sampled; {}", faster(of));
+    let in_kernel = of.profile.end.as_ref().map(|end| share(end.system_ns, end.system_ns.saturating_add(end.user_ns)));
+    let cause = match in_kernel {
+        _ if summary.totals.throttled > 0 => "counted while sampling was throttled".into(),
+        _ if of.profile.header.covers_whole_cpus => "on idle CPUs, or in a mode that was left out".into(),
+        _ if event.is_time && event.excludes_user => "in user mode, which was left out".into(),
+        Some(in_kernel) if event.is_time && event.excludes_kernel && in_kernel >= part * 0.7 => {
+            let remedy = if summary.totals.via == ["signal"] {
+                "use --via mmap as root for that"
+            } else if event.name.contains(":u") {
+                "leave out :u for that"
+            } else {
+                "that takes root, or kernel.perf_event_paranoid 1"
+            };
+            format!("in the kernel, which was not sampled; {remedy}")
+        }
+        _ if event.is_time && event.excludes_kernel => {
+            format!("in the kernel, which was not sampled, or {short_tasks}")
+        }
+        _ => short_tasks,
+    };
+    Some(format!("{:.0}% of the total ({}) is in no sample: it was {cause}", 100.0 * part, amount(of, missed)))
+}
+
+fn overweight(of: &Subject<'_>) -> Option<String> {
+    let summary = of.summary;
+    let ratio = share(summary.sampled.weight, summary.totals.count);
+    (of.profile.end.is_some() && !of.event.is_time && ratio > 1.0 + NOTABLE).then(|| {
+        format!("the samples stand for {ratio:.2} times the counter's total, because this kernel misreports periods under -F; use -c N")
+    })
+}
+
+/// Advice for the one module whose missing names hide the most.
+fn missing_names(view: &View<'_>) -> Option<String> {
+    let profile = view.profile;
+    let mut hidden: FxHashMap<(u32, bool), u64> = FxHashMap::default();
+    for (index, cost) in &view.functions {
+        let function = &profile.functions[*index as usize];
+        // Rust inlines so much that a profile without debug info hides most functions.
+        if function.is_unnamed || profile.module_of(*index).built_by_rustc && function.line == 0 {
+            let weight = hidden.entry((function.module, function.is_unnamed)).or_default();
+            *weight = weight.saturating_add(cost.own.weight);
+        }
+    }
+    let ((module, is_unnamed), weight) = hidden.into_iter().max_by_key(|&(key, weight)| (weight, key))?;
+    let module = &profile.modules[module as usize];
+    let (name, percent) = (module.name(), 100.0 * view.share(weight));
+    let cargo = "set debug = \"limited\" under [profile.release] in Cargo.toml";
+    let advice = match module.kind() {
+        _ if view.share(weight) < NOTABLE => return None,
+        ModuleKind::File if !is_unnamed => {
+            return Some(format!("{name} has no debug info, so inlined functions are hidden; {cargo}"));
+        }
+        ModuleKind::File if module.built_by_rustc => format!("{cargo}, and remove any strip setting"),
+        ModuleKind::File if name == "[vdso]" => return None,
+        ModuleKind::File if module.path.starts_with("/usr/") || module.path.starts_with("/lib") => {
+            "install its debug package (-dbgsym, -dbg or -debuginfo) and run again".into()
+        }
+        ModuleKind::File => "build it with -g and don't strip it, or pass --symbol-dir".into(),
+        ModuleKind::Jit => "have the runtime write /tmp/perf-PID.map, as node does with --perf-basic-prof".into(),
+        ModuleKind::Kernel | ModuleKind::Unknown | ModuleKind::Waiting => return None,
+    };
+    Some(format!("{percent:.0}% is in code of {name} that has no names; {advice}"))
+}

@@ -1,0 +1,156 @@
+//! What changed between two profiles, and which changes are more than noise.
+
+pub mod json;
+mod statistics;
+pub mod text;
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use self::statistics::{Change, Observations};
+use super::View;
+use crate::profile::{Profile, Tally};
+
+/// The chance that any interval of a comparison misses its true change.
+const RISK: f64 = 0.05;
+/// The part of that which the total gets. The functions share the rest.
+const TOTAL_PART_OF_RISK: f64 = 0.2;
+/// A function matters to the gate from this share of the new total.
+const MATTERING_SHARE: f64 = 0.02;
+
+/// The runs of a sum that are compared.
+pub struct Sides {
+    pub old: Vec<u32>,
+    pub new: Vec<u32>,
+}
+
+impl Sides {
+    /// Runs that were cut short are left out where there are whole ones, and the profile is told so.
+    pub fn new(profile: &mut Profile, first_new_run: u32) -> Self {
+        let ranges = [("old", 0..first_new_run), ("new", first_new_run..profile.runs.len() as u32)];
+        let [old, new] = ranges.map(|(name, runs): (_, Range<u32>)| {
+            let whole: Vec<_> = runs.clone().filter(|&run| !profile.runs[run as usize].is_cut_short).collect();
+            if whole.is_empty() {
+                profile.warn(format!("the {name} recording was cut short, so its costs are too low; record it again"));
+                return runs.collect();
+            } else if whole.len() < runs.len() {
+                profile.warn(format!("a run of the {name} profile was cut short, and is left out"));
+            }
+            whole
+        });
+        Self { old, new }
+    }
+}
+
+pub struct Row {
+    /// `None` for the total.
+    function: Option<u32>,
+    change: Change,
+    fails: bool,
+}
+
+pub struct Comparison<'a> {
+    view: &'a View<'a>,
+    sides: &'a Sides,
+    /// Of the old profile and the new.
+    names: [String; 2],
+    /// The percentage above which a change fails.
+    limit: Option<f64>,
+    total: Row,
+    /// Real changes first, and the largest first.
+    functions: Vec<Row>,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(view: &'a View<'a>, sides: &'a Sides, names: [String; 2], limit: Option<f64>) -> Self {
+        let profile = view.profile;
+        let mut costs: FxHashMap<u32, FxHashMap<u32, f64>> = FxHashMap::default();
+        let mut totals = vec![Tally::default(); profile.runs.len()];
+        for &(source, tally) in view.tallies() {
+            let run = profile.threads[source.thread as usize].run;
+            totals[run as usize] += tally;
+            if let Some(leaf) = profile.leaf(source.stack) {
+                let function = profile.function_at(leaf, !view.options.no_inline);
+                *costs.entry(function).or_default().entry(run).or_default() += tally.weight as f64;
+            }
+        }
+        let sample_weight = |all: Tally| (all.weight > 0).then(|| all.weight_squared / all.weight as f64);
+        let weights = [&sides.old, &sides.new].map(|runs| {
+            let own = sample_weight(runs.iter().map(|&run| totals[run as usize]).sum());
+            own.or(sample_weight(view.tree.total())).unwrap_or(1.0)
+        });
+        let change = |cost: &dyn Fn(u32) -> f64, risk: f64| {
+            let side = |runs: &[u32], sample_weight| Observations {
+                costs: runs.iter().map(|&run| cost(run)).collect(),
+                sample_weight,
+            };
+            Change::between(&side(&sides.old, weights[0]), &side(&sides.new, weights[1]), risk)
+        };
+
+        // The counter also knows what no sample stands for, such as time in a forbidden kernel.
+        let is_counted = profile.narrowed_by.is_none() && !profile.header.covers_whole_cpus;
+        let run_total = |run: u32| {
+            let counted = if is_counted { profile.runs[run as usize].counts[view.options.event] } else { 0 };
+            counted.max(totals[run as usize].weight) as f64
+        };
+        let total = change(&run_total, RISK * TOTAL_PART_OF_RISK);
+        let exceeds =
+            |change: &Change| limit.is_some_and(|limit| change.amount() - change.margin > change.old * limit / 100.0);
+
+        let row = |(&function, by_run): (&u32, &FxHashMap<u32, f64>)| {
+            // Sharing the risk mostly by size keeps a thousand small functions from hiding a change in a large one.
+            let share = by_run.values().sum::<f64>() / view.tree.total().weight.max(1) as f64;
+            let risk = RISK * (1.0 - TOTAL_PART_OF_RISK) * (0.8 * share + 0.2 / costs.len() as f64);
+            let change = change(&|run| by_run.get(&run).copied().unwrap_or(0.0), risk);
+            // A new function may be an old one renamed, unless the total rose too.
+            let is_comparable = change.old > 0.0 || total.amount() > total.margin;
+            let fails = exceeds(&change) && is_comparable && change.new >= MATTERING_SHARE * total.new;
+            Row { function: Some(function), change, fails }
+        };
+        let mut functions: Vec<_> = costs.iter().map(row).filter(|row| row.change.old + row.change.new > 0.0).collect();
+        functions.sort_by(|a, b| {
+            let by_size = b.change.amount().abs().total_cmp(&a.change.amount().abs());
+            b.change.is_real().cmp(&a.change.is_real()).then(by_size).then(a.function.cmp(&b.function))
+        });
+        Self {
+            view,
+            sides,
+            names,
+            limit,
+            total: Row { function: None, change: total, fails: exceeds(&total) },
+            functions,
+        }
+    }
+
+    pub fn fails(&self) -> bool {
+        self.total.fails || self.functions.iter().any(|row| row.fails)
+    }
+
+    fn knows_spread(&self) -> bool {
+        self.sides.old.len() > 1 || self.sides.new.len() > 1
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let spread = match (self.sides.old.len(), self.sides.new.len()) {
+            (1, 1) => Some(
+                "with single runs only sampling error is known, and not how much runs vary; record both with --repeat 5",
+            ),
+            (1, _) | (_, 1) => Some(
+                "one profile has a single run, which is taken to vary as the other's do; record both with --repeat 5",
+            ),
+            _ => None,
+        };
+        spread.map(String::from).into_iter().chain(super::caveats::all(self.view)).collect()
+    }
+}
+
+impl Row {
+    fn verdict(&self) -> &'static str {
+        match self.change.is_real() {
+            false => "noise",
+            true if self.change.amount() > 0.0 => "worse",
+            true => "better",
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! An interactive SVG, drawn by inferno.
+
+use std::io::{self, Write};
+
+use inferno::flamegraph::color::{Color, PaletteMap};
+use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+use rustc_hash::FxHashMap;
+
+use super::call_tree::{CallTree, Grain, Item};
+use super::diff::Sides;
+use super::folded::{self, KERNEL_SUFFIX};
+use super::text::printable;
+use super::{View, caveats};
+
+/// Frames below this share are too thin to see or to click.
+const THINNEST_SHARE: f64 = 0.0001;
+/// inferno needs every stack spelled out in memory.
+const MOST_LINE_BYTES: usize = 256 << 20;
+const VANISHED: &str = "[only in the base]";
+
+#[derive(Clone, Copy, Default)]
+pub struct Style<'a> {
+    /// Merge stacks from their leaves.
+    pub is_reversed: bool,
+    /// Draw the new runs, coloured by their difference from the old ones.
+    pub difference: Option<&'a Sides>,
+}
+
+type Names = FxHashMap<Item, String>;
+
+#[derive(Default)]
+struct Lines {
+    kept: Vec<String>,
+    bytes: usize,
+}
+
+impl Lines {
+    fn push(&mut self, line: std::fmt::Arguments<'_>) {
+        if self.bytes <= MOST_LINE_BYTES {
+            self.kept.push(line.to_string());
+            self.bytes += self.kept.last().map_or(0, String::len);
+        }
+    }
+}
+
+pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let names = folded::frame_names(view);
+    let reversed = |tree: &CallTree| tree.reversed((tree.total().weight as f64 * THINNEST_SHARE) as u64);
+    let mut options = Options::default();
+    // With a filter's note, which has the number of samples too, there is room for no more.
+    let mut subtitle = Vec::from_iter(view.profile.narrowed_by.is_none().then(|| view.measurement()));
+    subtitle.push(view.quality());
+    (options.count_name, options.factor) =
+        if view.event().is_time { ("µs".into(), 1e-3) } else { (printable(&view.event().name).into(), 1.0) };
+    let lines = match style.difference {
+        None if style.is_reversed => plain_lines(&reversed(&view.tree), &names),
+        None => plain_lines(&view.tree, &names),
+        Some(Sides { old, new }) => {
+            // inferno gets the percentage of a difference wrong under any other factor.
+            let factor = std::mem::replace(&mut options.factor, 1.0);
+            let [old, new] = [old, new].map(|runs| {
+                let tree = view.tree_of(Grain::Functions, |source| {
+                    runs.contains(&view.profile.threads[source.thread as usize].run)
+                });
+                Side { tree: if style.is_reversed { reversed(&tree) } else { tree }, scale: factor / runs.len() as f64 }
+            });
+            subtitle = vec![format!(
+                "{} per run; own cost rose in red frames and fell in blue ones, if only by noise",
+                printable(&view.event().name)
+            )];
+            difference_lines(&old, &new, &names)
+        }
+    };
+    if lines.bytes > MOST_LINE_BYTES {
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "the stacks are too deep to draw; leave the deepest out with --ignore",
+        ));
+    }
+    subtitle.extend(style.is_reversed.then(|| "callers are above their callees".into()));
+    subtitle.extend(caveats::hidden(view).map(|note| printable(&note).into()));
+
+    let mut palette = palette(&names);
+    // inferno's own sort puts `a.cold` between `a` and `a;b`, and so draws `a` twice. Its chart
+    // mode keeps the given order, reversed.
+    options.flame_chart = true;
+    options.title = view.command();
+    options.subtitle = Some(subtitle.join("; "));
+    options.deterministic = true;
+    options.min_width = 0.0;
+    options.text_truncate_direction = TextTruncateDirection::Right;
+    options.palette_map = Some(&mut palette);
+    from_lines(&mut options, lines.kept.iter().rev().map(String::as_str), out)
+}
+
+fn palette(names: &Names) -> PaletteMap {
+    let mut palette = PaletteMap::default();
+    for (item, name) in names {
+        let shade = (crc32fast::hash(name.as_bytes()) % 40) as u8;
+        let color = match item {
+            Item::Function(_) if name.ends_with(KERNEL_SUFFIX) => Color::new(100 + shade, 160 + shade, 235),
+            Item::Function(_) => continue,
+            _ => Color::new(200, 200, 200),
+        };
+        palette.insert(name, color);
+    }
+    palette
+}
+
+/// Calls `visit` for each node that is wide enough, from left to right and parents first, with its
+/// path and the children that will be visited.
+fn each_visible(tree: &CallTree, names: &Names, mut visit: impl FnMut(usize, &str, &[usize])) {
+    let nodes = &tree.nodes;
+    let thinnest = tree.total().weight as f64 * THINNEST_SHARE;
+    let mut path = String::new();
+    let mut agenda = vec![(0, 0)];
+    while let Some((index, parent_length)) = agenda.pop() {
+        let is_visible = |child: &usize| index == 0 || nodes[*child].total.weight as f64 >= thinnest;
+        let mut children: Vec<_> = tree.children(index).filter(is_visible).collect();
+        children.sort_unstable_by_key(|&child| &names[&nodes[child].item]);
+        path.truncate(parent_length);
+        if index != 0 {
+            path += if parent_length == 0 { "" } else { ";" };
+            path += &names[&nodes[index].item];
+            visit(index, &path, &children);
+        }
+        agenda.extend(children.into_iter().rev().map(|child| (child, path.len())));
+    }
+}
+
+/// The weight of a node that isn't in the given children.
+fn rest(tree: &CallTree, node: usize, children: impl Iterator<Item = usize>) -> u64 {
+    children.fold(tree.nodes[node].total.weight, |rest, child| rest.saturating_sub(tree.nodes[child].total.weight))
+}
+
+fn plain_lines(tree: &CallTree, names: &Names) -> Lines {
+    let mut lines = Lines::default();
+    each_visible(tree, names, |node, path, children| {
+        let weight = rest(tree, node, children.iter().copied());
+        if weight > 0 {
+            lines.push(format_args!("{path} {weight}"));
+        }
+    });
+    lines
+}
+
+struct Side {
+    tree: CallTree,
+    /// From a weight to the units of one run.
+    scale: f64,
+}
+
+impl Side {
+    fn scaled(&self, weight: u64) -> u64 {
+        (weight as f64 * self.scale).round() as u64
+    }
+
+    /// For each node, the one at the same path in `other`.
+    fn twins(&self, other: &Self) -> Vec<Option<usize>> {
+        let places: FxHashMap<_, _> =
+            other.tree.nodes.iter().enumerate().map(|(index, node)| ((node.parent, node.item), index)).collect();
+        let mut twins = vec![Some(0)];
+        for node in &self.tree.nodes[1..] {
+            twins.push(twins[node.parent].and_then(|parent| places.get(&(parent, node.item)).copied()));
+        }
+        twins
+    }
+}
+
+/// Each line has the old weight and the new.
+fn difference_lines(old: &Side, new: &Side, names: &Names) -> Lines {
+    let (in_old, in_new) = (new.twins(old), old.twins(new));
+    let mut lines = Lines::default();
+    each_visible(&new.tree, names, |node, path, children| {
+        let before = in_old[node].map_or(0, |twin| {
+            let vanished = old.tree.children(twin).filter(|&child| in_new[child].is_none());
+            rest(&old.tree, twin, children.iter().filter_map(|&child| in_old[child]).chain(vanished))
+        });
+        let (before, after) = (old.scaled(before), new.scaled(rest(&new.tree, node, children.iter().copied())));
+        if before > 0 || after > 0 {
+            lines.push(format_args!("{path} {before} {after}"));
+        }
+    });
+    // A stack without new weight has no width, so these are drawn apart, as wide as they were.
+    each_visible(&old.tree, names, |node, path, children| {
+        let weight = old.scaled(rest(&old.tree, node, children.iter().copied()));
+        if in_new[node].is_none() && weight > 0 {
+            lines.push(format_args!("{VANISHED};{path} {} {weight}", weight.saturating_mul(2)));
+        }
+    });
+    lines
+}

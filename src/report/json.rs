@@ -1,0 +1,183 @@
+//! The profile for programs. `docs/reports.md` lists the keys, and none may go or change its meaning.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::{View, caveats, costs, events};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    schema: u32,
+    command: &'a [String],
+    complete: bool,
+    event: &'a str,
+    events: Vec<Event<'a>>,
+    runs: usize,
+    hidden: Hidden,
+    notes: Vec<String>,
+    functions: Vec<Function<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<Vec<Group<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Hidden {
+    samples: u64,
+    weight: u64,
+}
+
+#[derive(Serialize)]
+struct Caller {
+    name: String,
+    calls: u64,
+}
+
+#[derive(Serialize)]
+struct Weights {
+    self_weight: u64,
+    total_weight: u64,
+}
+
+#[derive(Serialize)]
+struct Group<'a> {
+    key: &'a str,
+    samples: u64,
+    weight: u64,
+    share: f64,
+    functions: Vec<Function<'a>>,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    name: &'a str,
+    unit: &'static str,
+    via: &'a [String],
+    period: Option<u64>,
+    frequency: Option<u64>,
+    kernel: bool,
+    polled: bool,
+    count: u64,
+    samples: u64,
+    weight: u64,
+    lost: u64,
+    throttled: u64,
+    truncated: u64,
+    unsampled: u64,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    full_name: &'a str,
+    module: &'a str,
+    file: Option<&'a str>,
+    path: Option<&'a str>,
+    line: Option<u32>,
+    #[serde(rename = "self")]
+    own: u64,
+    total: u64,
+    self_weight: u64,
+    total_weight: u64,
+    self_share: f64,
+    total_share: f64,
+    self_waiting: Option<u64>,
+    total_waiting: Option<u64>,
+    margin: f64,
+    calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callers: Option<Vec<Caller>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    other_events: BTreeMap<&'a str, Weights>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    ratios: BTreeMap<String, Option<f64>>,
+}
+
+pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let profile = view.profile;
+    let events =
+        profile.header.events.iter().zip(&profile.events).filter(|(info, _)| !info.is_calls).map(|(info, summary)| {
+            Event {
+                name: &info.name,
+                unit: if info.is_time { "ns" } else { "count" },
+                via: &summary.totals.via,
+                period: (info.period != 0).then_some(info.period),
+                frequency: (info.frequency != 0).then_some(info.frequency),
+                kernel: !info.excludes_kernel,
+                polled: info.is_polled,
+                count: summary.totals.count,
+                samples: summary.sampled.samples,
+                weight: summary.sampled.weight,
+                lost: summary.totals.lost,
+                throttled: summary.totals.throttled,
+                truncated: summary.truncated,
+                unsampled: summary.unsampled(),
+            }
+        });
+    let parts: Vec<_> = view.parts().collect();
+    let groups = parts.iter().map(|(key, part)| {
+        let total = part.tree.total();
+        Group {
+            key,
+            samples: total.samples,
+            weight: total.weight,
+            share: view.share(total.weight),
+            functions: functions(part),
+        }
+    });
+    let report = Report {
+        schema: 1,
+        command: &profile.header.command,
+        complete: profile.end.is_some(),
+        event: &view.event().name,
+        events: events.collect(),
+        runs: profile.runs.len(),
+        hidden: Hidden { samples: view.hidden().samples, weight: view.hidden().weight },
+        notes: caveats::all(view),
+        functions: functions(view),
+        groups: view.options.by.map(|_| groups.collect()),
+    };
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}
+
+fn functions<'a>(view: &'a View<'_>) -> Vec<Function<'a>> {
+    let profile = view.profile;
+    let ratios = events::ratios(view);
+    let functions = view.functions.iter().take(view.row_limit()).map(|&(index, cost)| {
+        let function = &profile.functions[index as usize];
+        let path = profile.file(function.file);
+        Function {
+            name: view.labels.name(index),
+            full_name: &function.name,
+            module: profile.module_of(index).name(),
+            file: path.and_then(|path| path.rsplit('/').next()),
+            path,
+            line: (function.line != 0).then_some(function.line),
+            own: cost.own.samples,
+            total: cost.total.samples,
+            self_weight: cost.own.weight,
+            total_weight: cost.total.weight,
+            self_share: view.share(cost.own.weight),
+            total_share: view.share(cost.total.weight),
+            self_waiting: view.event().is_wall.then_some(cost.own_waiting),
+            total_waiting: view.event().is_wall.then_some(cost.total_waiting),
+            margin: costs::margin(view.share(cost.own.weight), view.tree.total()),
+            calls: view.calls.get(&index).map(|calls| calls.total),
+            callers: view.calls.get(&index).map(|calls| {
+                let caller = |(item, calls)| Caller { name: view.label(item), calls };
+                calls.callers().into_iter().map(caller).collect()
+            }),
+            other_events: (view.other_events.iter())
+                .map(|other| {
+                    let cost = other.cost(index);
+                    let name = profile.header.events[other.index].name.as_str();
+                    (name, Weights { self_weight: cost.own.weight, total_weight: cost.total.weight })
+                })
+                .collect(),
+            ratios: ratios.iter().map(|ratio| (ratio.key.clone(), ratio.of(view, index, &cost))).collect(),
+        }
+    });
+    functions.collect()
+}

@@ -1,0 +1,122 @@
+//! What each function is called in a report. Different functions never look the same.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::shorten;
+use crate::profile::Profile;
+
+const COMFORTABLE_LENGTH: usize = 60;
+/// Rather than show more than this to tell two functions apart, they are numbered.
+const LONGEST_LABEL: usize = 130;
+
+pub struct Labels {
+    /// Equal only where the full names are.
+    names: Vec<String>,
+    /// What tells a function from others of its name in its module, such as ` (a.c)`.
+    qualifiers: Vec<String>,
+}
+
+impl Labels {
+    pub fn new(profile: &Profile, full_names: bool) -> Self {
+        let full = || profile.functions.iter().map(|function| function.name.as_str());
+        let short = if full_names { FxHashMap::default() } else { shortened(full()) };
+        let names = full().map(|name| short.get(name).map_or(name, String::as_str).to_owned()).collect();
+        Self { names, qualifiers: qualifiers(profile) }
+    }
+
+    pub fn name(&self, function: u32) -> &str {
+        &self.names[function as usize]
+    }
+
+    pub fn qualified(&self, function: u32) -> String {
+        format!("{}{}", self.name(function), self.qualifiers[function as usize])
+    }
+}
+
+/// A label for each long name.
+fn shortened<'a>(names: impl Iterator<Item = &'a str>) -> FxHashMap<&'a str, String> {
+    let (mut long, short): (Vec<_>, Vec<_>) = names.partition(|name| name.len() > COMFORTABLE_LENGTH);
+    long.sort_unstable();
+    long.dedup();
+    let forms: Vec<_> = long.iter().map(|name| shorten::forms(name)).collect();
+    let mut claims: FxHashMap<&str, usize> = short.into_iter().map(|name| (name, 1)).collect();
+    forms.iter().flatten().for_each(|form| *claims.entry(form).or_default() += 1);
+
+    let mut numbers: FxHashMap<&str, usize> = FxHashMap::default();
+    let mut labels = FxHashMap::default();
+    for (name, forms) in long.iter().zip(&forms) {
+        let unique = || forms.iter().filter(|form| claims[form.as_str()] == 1);
+        let fits = |form: &&String| form.chars().count() <= COMFORTABLE_LENGTH;
+        let shortest = &forms[forms.len() - 1];
+        let is_bearable = |form: &&String| form.chars().count() <= LONGEST_LABEL || *form == shortest;
+        let label = unique().find(fits).or(unique().next_back().filter(is_bearable)).cloned().unwrap_or_else(|| {
+            let number = numbers.entry(shortest).or_default();
+            *number += 1;
+            format!("{shortest} #{number}")
+        });
+        labels.insert(*name, label);
+    }
+    labels
+}
+
+fn qualifiers(profile: &Profile) -> Vec<String> {
+    let mut namesakes: FxHashMap<_, Vec<usize>> = FxHashMap::default();
+    for (index, function) in profile.functions.iter().enumerate() {
+        namesakes
+            .entry((function.name.as_str(), profile.modules[function.module as usize].name()))
+            .or_default()
+            .push(index);
+    }
+    let mut qualifiers = vec![String::new(); profile.functions.len()];
+    for group in namesakes.into_values().filter(|group| group.len() > 1) {
+        let place = |index: usize, path_parts: usize, with_line: bool| {
+            let function = &profile.functions[index];
+            let mut parts: Vec<_> = profile.file(function.file)?.rsplit('/').take(path_parts).collect();
+            parts.reverse();
+            Some(if with_line {
+                format!(" ({}:{})", parts.join("/"), function.line)
+            } else {
+                format!(" ({})", parts.join("/"))
+            })
+        };
+        let by_place = |(path_parts, with_line)| {
+            let places: Vec<_> =
+                group.iter().map(|&index| place(index, path_parts, with_line)).collect::<Option<_>>()?;
+            (places.iter().collect::<FxHashSet<_>>().len() == group.len()).then_some(places)
+        };
+        let numbered = || (1..=group.len()).map(|number| format!(" (#{number})")).collect();
+        let distinct = [(1, false), (2, false), (1, true)].into_iter().find_map(by_place).unwrap_or_else(numbered);
+        group.iter().zip(distinct).for_each(|(&index, qualifier)| qualifiers[index] = qualifier);
+    }
+    qualifiers
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn instances_of_one_template_keep_what_differs() {
+        let name = |element| {
+            format!("library::containers::sorted_table<library::detail::{element}, library::policy<1> >::insert(int)")
+        };
+        let (first, second) = (name("Row"), name("Key"));
+        let labels = shortened([first.as_str(), second.as_str()].into_iter());
+        assert_eq!(labels[first.as_str()], "library::containers::sorted_table<Row, policy<…>>::insert(int)");
+        assert_eq!(
+            shortened([first.as_str()].into_iter())[first.as_str()],
+            "library::containers::sorted_table<…>::insert(int)"
+        );
+    }
+
+    proptest! {
+        #[test]
+        fn different_names_get_different_labels(names in prop::collection::btree_set("n::f<(a::|b::|x{70}::){1,3}[ab](<[ab]>)?>\\((a|b::a|y{70})\\)", 1..20)) {
+            let short = shortened(names.iter().map(String::as_str));
+            let labels: FxHashSet<_> = names.iter().map(|name| short.get(name.as_str()).unwrap_or(name)).collect();
+            prop_assert_eq!(labels.len(), names.len());
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What a session is told beforehand, what it tells while it runs, and what it gives at the end.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use super::stream::Record;
+use super::trace::{Hint, TraceReport};
+
+/// When to sample.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Schedule {
+    pub delay: Option<Duration>,
+    /// Counted from the end of the delay.
+    pub duration: Option<Duration>,
+    pub paused: bool,
+    pub wait_all: bool,
+}
+
+impl Schedule {
+    pub fn samples_from_exec(&self) -> bool {
+        self.delay.is_none() && !self.paused
+    }
+}
+
+/// A change that the user may want to hear of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Started,
+    Paused,
+    Resumed,
+    WaitingForDescendants,
+}
+
+/// How far the unwinder is behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Backlog {
+    Small,
+    /// The tracer should sample less.
+    Large,
+    /// No more stacks fit in memory.
+    Full,
+}
+
+pub trait Observer: Send {
+    /// Must not block.
+    fn records(&mut self, records: Vec<Record>);
+    fn backlog(&self) -> Backlog;
+    fn hint(&mut self) -> Option<Hint>;
+    fn status(&mut self, status: Status);
+    fn has_had_enough(&self) -> bool {
+        false
+    }
+}
+
+pub struct Outcome {
+    pub elapsed: Duration,
+    /// Whether the recording ended because nothing was left to count.
+    pub is_all_gone: bool,
+    /// Whether sampling was ever on.
+    pub sampled: bool,
+    /// Descendants that were still running when the target's end stopped the recording.
+    pub survivors: Vec<OsString>,
+    /// Programs that the kernel stopped counting because they gained privileges.
+    pub escaped: Vec<OsString>,
+    pub tracing: TraceReport,
+}

@@ -1,0 +1,86 @@
+//! Copies a traced thread's stacks, whatever their size.
+
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use nix::errno::Errno;
+
+use crate::sampler::arch::SAVED_STACK_POINTER_OFFSET;
+
+const LARGEST_STACK: u64 = 256 << 20;
+/// For a stack whose top is unknown, such as a coroutine's on the heap.
+const LARGEST_GUESS: u64 = 256 << 10;
+/// A signal frame lies at the top of its alternate stack, below the saved vector registers.
+const LARGEST_SIGNAL_FRAME: u64 = 32 << 10;
+
+/// As much of the range as is mapped.
+fn read(tid: u32, address: u64, length: usize) -> Vec<u8> {
+    // Not zeroed first: for a large stack that takes as long as the copy, and the thread is waiting.
+    let mut bytes = Vec::<u8>::with_capacity(length);
+    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: length };
+    // SAFETY: the kernel writes at most `length` bytes to the vector's buffer, and says how many.
+    unsafe {
+        if let Ok(copied) = usize::try_from(libc::process_vm_readv(tid.cast_signed(), &local, 1, &remote, 1, 0)) {
+            bytes.set_len(copied);
+            return bytes;
+        }
+    }
+    if matches!(Errno::last(), Errno::EFAULT | Errno::ESRCH) {
+        return Vec::new();
+    }
+    // Some sandboxes allow ptrace and not that call.
+    bytes.resize(length, 0);
+    let copied = std::fs::File::open(format!("/proc/{tid}/mem")).and_then(|memory| memory.read_at(&mut bytes, address));
+    bytes.truncate(copied.unwrap_or(0));
+    bytes
+}
+
+pub fn words(tid: u32, address: u64, count: usize) -> Option<Vec<u64>> {
+    let bytes = read(tid, address, 8 * count);
+    (bytes.len() == 8 * count).then(|| bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect())
+}
+
+/// Where one thread's own stack ends.
+#[derive(Clone, Default)]
+pub struct Bounds {
+    pub thread_pointer: u64,
+    /// All that the first thread's stack may grow to.
+    pub main_stack: Range<u64>,
+}
+
+impl Bounds {
+    /// How far the thread's own stack goes on from here, if this is it.
+    fn length_from(&self, stack_pointer: u64) -> Option<u64> {
+        if !self.main_stack.is_empty() {
+            return self.main_stack.contains(&stack_pointer).then(|| self.main_stack.end - stack_pointer);
+        }
+        // C libraries put a thread's own data just above its stack.
+        self.thread_pointer.checked_sub(stack_pointer).filter(|&length| length < LARGEST_STACK)
+    }
+
+    /// The stack in use and, in a handler on an alternate stack, the one that it interrupted.
+    pub fn copy(&self, tid: u32, stack_pointer: u64) -> (Vec<u8>, Option<(u64, Vec<u8>)>) {
+        let copy_from = |pointer| read(tid, pointer, self.length_from(pointer).unwrap_or(LARGEST_GUESS) as usize);
+        let stack = copy_from(stack_pointer);
+        // An alternate stack is seldom inside the thread's own, so that gets only a short search.
+        let is_own = self.length_from(stack_pointer) == Some(stack.len() as u64);
+        let searched = &stack[..stack.len().min(if is_own { LARGEST_SIGNAL_FRAME } else { LARGEST_GUESS } as usize)];
+        let interrupted =
+            interrupted_stack_pointer(stack_pointer, searched).map(|pointer| (pointer, copy_from(pointer)));
+        (stack, interrupted)
+    }
+}
+
+/// Looks for a signal frame whose `uc_stack` describes the memory that it lies in.
+fn interrupted_stack_pointer(stack_pointer: u64, stack: &[u8]) -> Option<u64> {
+    let words: &[[u8; 8]] = stack.as_chunks().0;
+    let word = |index: usize| Some(u64::from_ne_bytes(*words.get(index)?));
+    (1..words.len()).find_map(|index| {
+        let base = word(index).filter(|&base| base != 0 && stack_pointer.wrapping_sub(base) < LARGEST_STACK)?;
+        let alternate = base..base.checked_add(word(index + 2)?)?;
+        let is_at_top = alternate.end.wrapping_sub(stack_pointer + 8 * index as u64) < LARGEST_SIGNAL_FRAME;
+        word(index + SAVED_STACK_POINTER_OFFSET / 8)
+            .filter(|saved| is_at_top && word(index - 1) == Some(0) && !alternate.contains(saved))
+    })
+}

@@ -1,0 +1,258 @@
+//! Counting for `pmcprof stat`: counters that may fail one by one, and what their runs add up to.
+
+mod derived;
+pub mod json;
+pub mod text;
+
+use std::time::Duration;
+
+use crate::counter::group::{self, Options};
+use crate::counter::{Count, Counter, Error, Place, Start};
+use crate::event::Event;
+
+/// Why an event has no count. None of these is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    Unsupported,
+    Forbidden,
+    Unscheduled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub absence: Absence,
+    pub reason: String,
+}
+
+impl Missing {
+    /// Gives back an error that concerns more than one event.
+    pub fn from_error(error: Error) -> Result<Self, Error> {
+        match error {
+            Error::NotSupported { reason, .. } => Ok(Self { absence: Absence::Unsupported, reason }),
+            Error::NotPermitted { reason, .. } => Ok(Self { absence: Absence::Forbidden, reason }),
+            Error::GroupTooLarge { .. } => Ok(Self { absence: Absence::Unscheduled, reason: error.to_string() }),
+            other => Err(other),
+        }
+    }
+
+    pub fn status(&self) -> &'static str {
+        match self.absence {
+            Absence::Unsupported => "not-supported",
+            Absence::Forbidden => "not-permitted",
+            Absence::Unscheduled => "not-scheduled",
+        }
+    }
+}
+
+/// Places whose counts are added up under one name.
+pub struct Subtotal {
+    pub scope: String,
+    pub places: Vec<Place>,
+    pub inherit: bool,
+}
+
+/// Which event of which scope an entry is.
+pub type Label = (String, usize);
+
+/// A counter, or the reason why not, for each event in each scope where it applies.
+#[derive(Default)]
+pub struct Meter(Vec<Result<Counter, Missing>>, Vec<Label>);
+
+/// In the order of the meter's labels.
+pub type Snapshot = Vec<Result<Count, Missing>>;
+
+impl Meter {
+    pub fn add(&mut self, groups: &[Vec<Event>], subtotal: &Subtotal, start: Start) -> Result<(), Error> {
+        let mut next_event = 0;
+        for events in groups {
+            let members = match group::open(
+                events,
+                &subtotal.places,
+                Options { inherit: subtotal.inherit, start, ..Options::default() },
+            ) {
+                Ok(members) => members.into_iter().map(|member| member.map_err(Missing::from_error)).collect(),
+                Err(error) => {
+                    let missing = Missing::from_error(error)?;
+                    events.iter().map(|_| Err(Ok(missing.clone()))).collect::<Vec<_>>()
+                }
+            };
+            for (event, member) in (next_event..).zip(members) {
+                self.0.push(match member {
+                    Ok(counter) => Ok(counter),
+                    // It is limited to other CPUs, or the thread has just exited.
+                    Err(Err(Error::NoSuchTarget(_))) => continue,
+                    Err(missing) => Err(missing?),
+                });
+                self.1.push((subtotal.scope.clone(), event));
+            }
+            next_event += events.len();
+        }
+        Ok(())
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+        self.1.extend(other.1);
+    }
+
+    pub fn labels(&self) -> &[Label] {
+        &self.1
+    }
+
+    /// The first reason why nothing at all can be counted, if that is so.
+    pub fn total_denial(&self) -> Option<&Missing> {
+        let denied = self
+            .0
+            .iter()
+            .filter_map(|counter| counter.as_ref().err())
+            .find(|missing| missing.absence == Absence::Forbidden);
+        denied.filter(|_| self.0.iter().all(Result::is_err))
+    }
+
+    pub fn read(&self) -> Result<Snapshot, Error> {
+        self.0
+            .iter()
+            .map(|counter| {
+                counter.as_ref().map_or_else(|missing| Ok(Err(missing.clone())), |counter| counter.read().map(Ok))
+            })
+            .collect()
+    }
+}
+
+pub fn difference(later: &Snapshot, earlier: &Snapshot) -> Snapshot {
+    let between = |(later, earlier): (&Result<Count, Missing>, &Result<Count, Missing>)| {
+        Ok(later.clone()?.since(&earlier.clone()?))
+    };
+    later.iter().zip(earlier).map(between).collect()
+}
+
+/// One run of the target, or one interval of it.
+#[derive(Clone)]
+pub struct Run {
+    pub counts: Snapshot,
+    pub elapsed: Duration,
+    /// User and system time, known for a launched target once it has ended.
+    pub usage: Option<(Duration, Duration)>,
+}
+
+/// A figure from each run.
+#[derive(Clone, Debug, Default)]
+pub struct Series(pub Vec<u64>);
+
+impl Series {
+    pub fn mean(&self) -> u64 {
+        let runs = self.0.len().max(1) as u128;
+        ((self.0.iter().map(|&value| u128::from(value)).sum::<u128>() + runs / 2) / runs) as u64
+    }
+
+    /// The sample standard deviation, given two runs or more.
+    pub fn deviation(&self) -> Option<f64> {
+        let runs = self.0.len() as f64;
+        let mean = self.0.iter().map(|&value| value as f64).sum::<f64>() / runs;
+        (runs > 1.0)
+            .then(|| (self.0.iter().map(|&value| (value as f64 - mean).powi(2)).sum::<f64>() / (runs - 1.0)).sqrt())
+    }
+}
+
+pub struct Figures {
+    pub value: Series,
+    pub raw: Series,
+    pub enabled_ns: Series,
+    pub running_ns: Series,
+    pub includes_kernel: bool,
+}
+
+pub struct Row<'a> {
+    pub scope: String,
+    pub event: &'a Event,
+    pub figures: Result<Figures, Missing>,
+}
+
+pub struct Table<'a> {
+    pub rows: Vec<Row<'a>>,
+    pub elapsed_ns: Series,
+    pub user_ns: Series,
+    pub system_ns: Series,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(groups: &'a [Vec<Event>], labels: &[Label], runs: &[Run]) -> Self {
+        let events: Vec<_> = groups.iter().flatten().collect();
+        // A scope that was opened in pieces is shown once.
+        let mut rows: Vec<(&Label, Vec<usize>)> = Vec::new();
+        let mut positions = std::collections::HashMap::new();
+        for (index, label) in labels.iter().enumerate() {
+            let position = *positions.entry(label).or_insert(rows.len());
+            if position == rows.len() {
+                rows.push((label, Vec::new()));
+            }
+            rows[position].1.push(index);
+        }
+        let row = |((scope, event), pieces): (&Label, Vec<usize>)| Row {
+            scope: scope.clone(),
+            event: events[*event],
+            figures: figures(events[*event], &pieces, runs),
+        };
+        let times = |time: fn(&Run) -> Option<Duration>| {
+            Series(runs.iter().filter_map(time).map(|time| time.as_nanos() as u64).collect())
+        };
+        Self {
+            rows: rows.into_iter().map(row).collect(),
+            elapsed_ns: times(|run| Some(run.elapsed)),
+            user_ns: times(|run| Some(run.usage?.0)),
+            system_ns: times(|run| Some(run.usage?.1)),
+        }
+    }
+}
+
+fn figures(event: &Event, pieces: &[usize], runs: &[Run]) -> Result<Figures, Missing> {
+    let mut counts = Vec::new();
+    for run in runs {
+        let mut count = run.counts[pieces[0]].clone()?;
+        for piece in &pieces[1..] {
+            let other = run.counts[*piece].clone()?.reading;
+            count.reading.value += other.value;
+            count.reading.enabled_ns += other.enabled_ns;
+            count.reading.running_ns += other.running_ns;
+        }
+        // A target may sleep through an interval, but not through its whole life.
+        let has_run = run.usage.is_none() || !count.time_running().is_zero();
+        counts.extend(count.value().filter(|_| has_run).map(|value| (value, count)));
+    }
+    if counts.is_empty() {
+        let was_enabled =
+            runs.iter().any(|run| run.counts[pieces[0]].as_ref().is_ok_and(|count| !count.time_enabled().is_zero()));
+        let reason = match event.modifiers {
+            crate::event::Modifiers { pinned: true, .. } => {
+                "it is pinned, and the PMU had no room for it; pin fewer events"
+            }
+            crate::event::Modifiers { exclusive: true, .. } => {
+                "it is exclusive, and the PMU was never free; count it alone"
+            }
+            _ if !was_enabled => {
+                "the kernel counts nothing in a setuid or unreadable program; run as that program's user"
+            }
+            _ => "other events held the PMU throughout; count fewer at once, or turn off kernel.nmi_watchdog",
+        };
+        return Err(Missing { absence: Absence::Unscheduled, reason: reason.into() });
+    }
+    let series = |figure: fn(&(u64, Count)) -> u64| Series(counts.iter().map(figure).collect());
+    Ok(Figures {
+        value: series(|(value, _)| *value),
+        raw: series(|(_, count)| count.raw()),
+        enabled_ns: series(|(_, count)| count.reading.enabled_ns),
+        running_ns: series(|(_, count)| count.reading.running_ns),
+        includes_kernel: counts[0].1.includes_kernel(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Series;
+
+    #[test]
+    fn mean_and_deviation() {
+        assert_eq!((Series(vec![10, 20, 30]).mean(), Series(vec![10, 20, 30]).deviation()), (20, Some(10.0)));
+        assert_eq!((Series(vec![u64::MAX]).mean(), Series(vec![7]).deviation()), (u64::MAX, None));
+    }
+}

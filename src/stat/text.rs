@@ -1,0 +1,100 @@
+//! Counts as a table for people.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use super::{Absence, Row, Series, Table, derived};
+use crate::report::text::{counted, grouped, printable, share};
+
+pub fn write(table: &Table<'_>, command: &str, out: &mut dyn Write) -> io::Result<()> {
+    let runs = table.elapsed_ns.0.len() as u64;
+    let repeats =
+        if runs > 1 { format!(", mean of {} ± standard deviation", counted(runs, "run")) } else { String::new() };
+    writeln!(out, "\nCounts: {command}{repeats}\n")?;
+    write_rows(table, "", out)?;
+    writeln!(out)?;
+    for (series, name) in [(&table.elapsed_ns, "elapsed"), (&table.user_ns, "user"), (&table.system_ns, "system")] {
+        if series.0.is_empty() {
+            continue;
+        }
+        writeln!(out, "{:>18.4} s {}  {name}", series.mean() as f64 / 1e9, spread(series, runs))?;
+    }
+    let notes = notes(table);
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    notes.iter().try_for_each(|note| writeln!(out, "Note: {}", printable(note)))
+}
+
+pub fn write_interval(table: &Table<'_>, end: Duration, out: &mut dyn Write) -> io::Result<()> {
+    write_rows(table, &format!("{:9.3} s", end.as_secs_f64()), out)
+}
+
+fn spread(series: &Series, runs: u64) -> String {
+    match series.deviation() {
+        Some(deviation) => format!(" ±{:5.1}%", 100.0 * deviation / series.mean().max(1) as f64),
+        None => " ".repeat(if runs > 1 { 8 } else { 0 }),
+    }
+}
+
+fn write_rows(table: &Table<'_>, prefix: &str, out: &mut dyn Write) -> io::Result<()> {
+    let width = table.rows.iter().map(|row| row.event.name().len()).max().unwrap_or(0);
+    let runs = table.elapsed_ns.0.len() as u64;
+    let scope_width = table.rows.iter().filter(|row| row.scope != "all").map(|row| row.scope.len()).max().unwrap_or(0);
+    for row in &table.rows {
+        let prefix =
+            format!("{prefix}{:scope_width$}", if scope_width == 0 { "".into() } else { printable(&row.scope) });
+        let (amount, spread) = match &row.figures {
+            Ok(figures) if row.event.is_clock() => {
+                (format!("{:.2} ms", figures.value.mean() as f64 / 1e6), spread(&figures.value, runs))
+            }
+            Ok(figures) => (format!("{}   ", grouped(figures.value.mean())), spread(&figures.value, runs)),
+            Err(missing) if missing.absence == Absence::Unscheduled => {
+                ("never scheduled   ".into(), spread(&Series::default(), runs))
+            }
+            Err(missing) => (format!("{}   ", missing.status().replace('-', " ")), spread(&Series::default(), runs)),
+        };
+        let line =
+            format!("{prefix}{amount:>21}{spread}  {:width$}  {}", printable(row.event.name()), remarks(row, table));
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
+fn remarks(row: &Row<'_>, table: &Table<'_>) -> String {
+    let mut remarks = derived::of(row, table).map_or(String::new(), |derived::Derived { value, unit }| {
+        let value = if value >= 1000.0 { grouped(value.round() as u64) } else { format!("{value:.2}") };
+        format!("{value:>13}{}{unit}", if unit.starts_with('%') { "" } else { " " })
+    });
+    if let Ok(figures) = &row.figures
+        && figures.raw.0 != figures.value.0
+    {
+        remarks += &format!(
+            "  (scaled; counted {:.1}% of the time)",
+            100.0 * share(figures.running_ns.mean(), figures.enabled_ns.mean())
+        );
+    }
+    remarks
+}
+
+/// Each reason once, with the events that it concerns.
+fn notes(table: &Table<'_>) -> Vec<String> {
+    let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
+    for row in &table.rows {
+        let reason = match &row.figures {
+            Err(missing) => missing.reason.as_str(),
+            Ok(figures)
+                if !figures.includes_kernel && row.event.modifiers.levels.is_none() && !row.event.is_clock() =>
+            {
+                "counted in user mode only, since the kernel is off limits"
+            }
+            Ok(_) => continue,
+        };
+        match reasons.iter_mut().find(|(known, _)| *known == reason) {
+            Some((_, events)) if events.contains(&row.event.name()) => {}
+            Some((_, events)) => events.push(row.event.name()),
+            None => reasons.push((reason, vec![row.event.name()])),
+        }
+    }
+    reasons.into_iter().map(|(reason, events)| format!("{}: {reason}", events.join(", "))).collect()
+}

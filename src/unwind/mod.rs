@@ -1,0 +1,136 @@
+//! Registers and memory in; frames and the reason for stopping out. No I/O.
+//!
+//! A step is taken only when something vouches for it. Anything doubtful ends the stack as cut.
+
+pub mod arch;
+mod cfi;
+mod expression;
+mod state;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+pub use arch::{Abi, CallSite, Prologue};
+pub use cfi::CfiRule;
+pub use state::{Registers, Stack};
+pub use tables::{Section, Tables};
+
+use crate::address::RuntimeAddress;
+
+/// Signal frames may move the stack pointer down, so only a count keeps them from looping.
+const MOST_SIGNAL_FRAMES: usize = 256;
+
+/// An address in a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CodeAddress {
+    /// The next instruction of a thread that a sample or a signal interrupted.
+    Interrupted(RuntimeAddress),
+    /// The instruction after a call, which is in another function if the call never returns.
+    Return(RuntimeAddress),
+}
+
+impl CodeAddress {
+    /// An address inside the instruction that the frame is executing.
+    pub fn instruction(self) -> RuntimeAddress {
+        match self {
+            Self::Interrupted(address) => address,
+            Self::Return(address) => RuntimeAddress(address.0.wrapping_sub(1)),
+        }
+    }
+}
+
+/// How to get from an instruction to its function's caller.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Rule {
+    Cfi(Box<CfiRule>),
+    /// There is no unwind data, only what the function's own code suggests.
+    Unlisted(Prologue),
+    /// The code that a signal handler returns to, where it has no unwind data.
+    SignalReturn,
+    /// An entry point: there is no caller.
+    Outermost,
+    /// The caller can't be found from here.
+    Opaque,
+}
+
+impl Rule {
+    pub fn is_signal_frame(&self) -> bool {
+        matches!(self, Self::SignalReturn) || matches!(self, Self::Cfi(rule) if rule.is_signal_frame)
+    }
+}
+
+/// The code of the process being unwound.
+pub trait Code {
+    /// The caller's own handle for an instruction.
+    type Frame: Copy;
+
+    /// `None` if the address isn't in executable memory.
+    fn frame(&mut self, address: CodeAddress) -> Option<Self::Frame>;
+    fn rule(&self, frame: Self::Frame) -> &Rule;
+    /// What stands just before `address`.
+    fn call_site(&mut self, address: RuntimeAddress) -> CallSite;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The stack is whole.
+    Outermost,
+    /// The caller's frame is beyond the memory given.
+    StackEnded,
+    /// Nothing says where the caller is.
+    NoUnwindData,
+    /// The rules led nowhere sensible.
+    Invalid,
+}
+
+/// The state of a frame's caller.
+struct Step {
+    address: CodeAddress,
+    registers: Registers,
+}
+
+/// Appends the frames to `frames`, innermost first.
+pub fn unwind<C: Code>(
+    abi: &Abi,
+    pc: RuntimeAddress,
+    mut registers: Registers,
+    stack: &Stack<'_>,
+    code: &mut C,
+    frames: &mut Vec<C::Frame>,
+) -> Stop {
+    let mut address = CodeAddress::Interrupted(pc);
+    let (mut signal_frames, mut has_just_moved) = (0, false);
+    loop {
+        let Some(frame) = code.frame(address) else { return Stop::Invalid };
+        frames.push(frame);
+        let step = match code.rule(frame) {
+            Rule::Outermost => Err(Stop::Outermost),
+            Rule::Opaque => Err(Stop::NoUnwindData),
+            Rule::Cfi(rule) => rule.apply(abi, address, &registers, stack),
+            Rule::SignalReturn => arch::step_out_of_signal(abi, &registers, stack),
+            &Rule::Unlisted(prologue) => arch::step_without_cfi(abi, prologue, address, &registers, stack, code),
+        };
+        let step = match step {
+            Ok(step) => step,
+            Err(stop) => return stop,
+        };
+        let (old, new) = (registers.get(abi.stack_pointer), step.registers.get(abi.stack_pointer));
+        let makes_progress = match (address, step.address) {
+            (_, CodeAddress::Interrupted(_)) => {
+                signal_frames += 1;
+                signal_frames <= MOST_SIGNAL_FRAMES
+            }
+            // A leaf may hold its return address in a register and have no frame at all.
+            (CodeAddress::Interrupted(_), CodeAddress::Return(_)) => new >= old,
+            // POWER's libc calls the vDSO from functions that have no frame.
+            (CodeAddress::Return(_), CodeAddress::Return(_)) => {
+                new > old || new == old && abi.has_back_chain && has_just_moved
+            }
+        };
+        if !makes_progress {
+            return Stop::Invalid;
+        }
+        has_just_moved = new > old || matches!(address, CodeAddress::Interrupted(_));
+        (address, registers) = (step.address, step.registers);
+    }
+}

@@ -1,0 +1,34 @@
+//! Runs the real binary, in scratch folders, on programs whose right profile is known.
+
+mod annotating;
+mod attached;
+mod attribution;
+mod bad_input;
+mod binaries;
+mod brought_out;
+mod calls;
+mod changing_code;
+mod comparing;
+mod control;
+mod counting;
+mod debug_files;
+mod deep;
+mod events;
+mod exports;
+mod filters;
+mod guest;
+mod harness;
+mod help;
+mod names;
+mod oracles;
+mod platform;
+mod pmu;
+mod recorded;
+mod reports;
+mod snapshots;
+mod stacks;
+mod stress;
+mod target;
+mod top;
+mod unnoticed;
+mod ways;

@@ -1,0 +1,93 @@
+//! A traced target notices nothing.
+
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+
+use crate::harness::{Scratch, assert_contains, eventually, is_guest};
+use crate::ways::{SIGNAL, TIMER, WALL, with};
+
+fn assert_undisturbed(mode: &str) {
+    let scratch = with("unnoticed");
+    for run in [SIGNAL, TIMER, WALL] {
+        assert!(scratch.record_with(&format!("{run} -F 4000 ./unnoticed {mode}")).figure("samples") > 0);
+    }
+    // The rest is the same on every CPU, and takes an emulated one minutes.
+    if is_guest() {
+        return;
+    }
+    // Under a deep stack, and as root, the thread is also stopped on its way out of the kernel.
+    assert_contains(&Scratch::with("unnoticed").record(&format!("-F 4000 ./unnoticed {mode} deep")).summary, "traced");
+}
+
+#[test]
+fn no_wait_fails_or_ends_early() {
+    assert_undisturbed("waits");
+}
+
+#[test]
+fn signals_that_it_ignores_neither_break_a_wait_nor_put_off_its_end() {
+    assert_undisturbed("ignored-signals");
+}
+
+#[test]
+fn no_large_read_or_write_is_cut_short() {
+    assert_undisturbed("transfers");
+}
+
+#[test]
+fn a_slow_fork_finishes() {
+    assert_undisturbed("forks");
+}
+
+#[test]
+fn its_own_signals_arrive_as_sent() {
+    assert_undisturbed("signals");
+}
+
+fn state(pid: &str) -> char {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().rsplit(") ").next().unwrap().chars().next().unwrap()
+}
+
+#[test]
+fn ctrl_z_and_fg() {
+    let scratch = with("unnoticed");
+    for run in [SIGNAL, TIMER, WALL, "pmcprof run"] {
+        let mut running = scratch.start(&format!("{run} ./unnoticed busy"));
+        let target = running.line();
+        for _ in 0..3 {
+            killpg(running.pid(), Signal::SIGTSTP).unwrap();
+            assert_eq!(
+                waitpid(running.pid(), Some(WaitPidFlag::WUNTRACED)),
+                Ok(WaitStatus::Stopped(running.pid(), Signal::SIGTSTP))
+            );
+            eventually("the target's stop", || "Tt".contains(state(&target)));
+            killpg(running.pid(), Signal::SIGCONT).unwrap();
+            running.phase("awake");
+        }
+        assert_eq!(running.finish(), Some(0));
+    }
+}
+
+#[test]
+fn it_runs_on_when_pmcprof_is_killed_or_stops_recording() {
+    let scratch = with("unnoticed");
+    for run in [SIGNAL, TIMER] {
+        for round in 0..20 {
+            let mut running = scratch.start(&format!("{run} -F 10000 ./unnoticed busy"));
+            running.line();
+            if round == 0 {
+                eventually("names on disk", || scratch.recorded().weight("main") > 0);
+            }
+            std::thread::sleep(std::time::Duration::from_micros(777 * round));
+            running.signal(Signal::SIGKILL);
+            assert_eq!(running.wait(), None);
+            running.phase("alive");
+        }
+        let mut running = scratch.start(&format!("{run} --duration 200ms ./unnoticed busy"));
+        let target = running.line();
+        scratch.await_stderr("the recording is over");
+        assert!(std::fs::read_to_string(format!("/proc/{target}/status")).unwrap().contains("TracerPid:\t0\n"));
+        running.phase("alive");
+        assert_eq!(running.finish(), Some(0));
+    }
+}
