@@ -1,8 +1,13 @@
 //! What a read through the library costs, as a ratio to a bare read(2) of the same counter.
 
+#[path = "support/spread.rs"]
+mod spread;
+
 use std::hint::black_box;
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::Instant;
+
+use spread::spread;
 
 const READS: u32 = 20_000;
 const ROUNDS: usize = 51;
@@ -29,10 +34,7 @@ fn main() -> Result<(), pmcprof::Error> {
             columns[1].push(nanoseconds_per_call(|| drop(black_box(counter.raw()))) / bare);
             columns[2].push(nanoseconds_per_call(|| drop(black_box(counter.read()))) / bare);
         }
-        let [bare, raw, full] = columns.map(|mut column| {
-            column.sort_by(f64::total_cmp);
-            format!("{:.2} (quartiles {:.2} to {:.2})", column[ROUNDS / 2], column[ROUNDS / 4], column[ROUNDS * 3 / 4])
-        });
+        let [bare, raw, full] = columns.map(spread);
         println!("{event}\n  read(2), ns          {bare}\n  Counter::raw, ratio  {raw}\n  Counter::read, ratio {full}");
     }
     Ok(())

@@ -1,6 +1,10 @@
 //! What the benchmarks share.
 
+mod spread;
+
 use std::process::{Command, Stdio};
+
+pub use spread::spread;
 
 /// A folder in which scripts find `$PMCPROF` and the fixtures' sources in `$FIXTURES`.
 pub struct Scratch(tempfile::TempDir);
@@ -26,11 +30,4 @@ impl Scratch {
         assert!(output.status.success(), "{script} failed: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).trim().into()
     }
-}
-
-/// The median and the quartiles.
-pub fn spread(mut values: Vec<f64>) -> String {
-    values.sort_by(f64::total_cmp);
-    let [low, median, high] = [1, 2, 3].map(|quarters| values[values.len() * quarters / 4]);
-    format!("{median:.3} ({low:.3} to {high:.3})")
 }

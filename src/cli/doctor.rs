@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::list::try_open;
 use super::output;
-use crate::counter::{Pace, Place, Subject, diagnosis, group, system};
-use crate::event::pfm::Libpfm;
+use crate::counter::{Pace, Place, Subject, diagnosis, system};
+use crate::event::pfm::{HOW_TO_INSTALL, Libpfm};
 use crate::event::sysfs::Sysfs;
 use crate::event::{Event, catalogue};
 use crate::sampler::{self, Plan, Signals, Via, Watch};
+use crate::stat::Missing;
 use crate::symbolize::KernelSymbols;
 
 /// Find out, by trying, what works on this machine and what would mend the rest
@@ -35,20 +35,13 @@ struct Check {
     outcome: Outcome,
 }
 
-fn event(spelling: &str) -> Result<Event, String> {
-    spelling.parse().map_err(|error: crate::EventError| error.to_string())
+fn counts_at(spelling: &str, place: Place) -> Outcome {
+    let event = spelling.parse::<Event>().map_err(|error| error.to_string())?;
+    Missing::try_open(&event, place).map_err(|missing| missing.reason)
 }
 
 fn counts(spelling: &str) -> Outcome {
-    try_open(&event(spelling)?).map_err(|missing| missing.reason)
-}
-
-fn counts_at(place: Place) -> Outcome {
-    let opened =
-        group::open(&[event("cpu-clock:u")?], &[place], Default::default()).and_then(|mut counters| counters.remove(0));
-    opened.map(drop).map_err(|error| {
-        crate::stat::Missing::from_error(error).map_or_else(|error| error.to_string(), |missing| missing.reason)
-    })
+    counts_at(spelling, Place::THIS_THREAD)
 }
 
 /// How much stack a ring's sample holds.
@@ -64,10 +57,8 @@ fn checks() -> Vec<Check> {
     let (tracing, stack_bytes, sysfs) = (sampler::try_tracing(), ring_stack_bytes(), Sysfs::default());
     let tracepoint = catalogue::tracepoints(&sysfs).into_iter().find(|event| event.name.starts_with("sched:"));
     let whole_cpu = || {
-        counts_at(Place {
-            subject: Subject::Everything,
-            cpu: system::online_cpus().ok().and_then(|cpus| cpus.first().copied()),
-        })
+        let cpu = system::online_cpus().ok().and_then(|cpus| cpus.first().copied());
+        counts_at("cpu-clock:u", Place { subject: Subject::Everything, cpu })
     };
     let parent = nix::unistd::getppid().as_raw().unsigned_abs();
     let require = |holds: bool, remedy: &str| if holds { Ok(()) } else { Err(remedy.to_owned()) };
@@ -88,7 +79,7 @@ fn checks() -> Vec<Check> {
         (
             "events",
             "the CPU's own names",
-            require(Libpfm::get().is_some(), "libpfm4 is missing; apt install libpfm4, or dnf install libpfm"),
+            require(Libpfm::get().is_some(), &format!("libpfm4 is missing; {HOW_TO_INSTALL}")),
         ),
         ("ways", "rings (--via mmap)", stack_bytes.clone().map(drop)),
         (

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
-use super::list::{AVAILABLE, try_open};
+use super::list::AVAILABLE;
 use super::output;
+use crate::counter::Place;
 use crate::event::fields::{self, Field};
 use crate::event::{Encoding, Event, Levels, Origin, Parser, TYPE_BREAKPOINT, catalogue, pfm};
 use crate::report::text::printable;
@@ -47,7 +48,8 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     let event = parser.event(&spelling)?;
-    let explanation = Explanation { fields: fields::of(&event, &parser.sysfs), outcome: try_open(&event), event };
+    let outcome = Missing::try_open(&event, Place::for_trying(&event));
+    let explanation = Explanation { fields: fields::of(&event, &parser.sysfs), outcome, event };
     output::deliver(None, |out| if args.json { explanation.write_json(out) } else { explanation.write_text(out) })
 }
 

@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow};
 use serde_json::json;
 
 use super::{output, say};
-use crate::counter::{Place, Subject, group};
+use crate::counter::Place;
+use crate::event::ListedEvent;
 use crate::event::catalogue::{self, TRACEPOINTS};
-use crate::event::pfm::Libpfm;
+use crate::event::pfm::{HOW_TO_INSTALL, Libpfm};
 use crate::event::sysfs::Sysfs;
-use crate::event::{Event, ListedEvent, Origin};
 use crate::report::text::printable;
 use crate::stat::Missing;
 
@@ -34,27 +34,14 @@ pub struct Args {
 
 pub const AVAILABLE: &str = "available";
 
-/// Opens the event, to see whether it would.
-pub fn try_open(event: &Event) -> Result<(), Missing> {
-    let place = match (&event.origin, &event.encodings[0].cpus) {
-        (Origin::Sysfs { is_shared: true, .. }, Some(cpus)) => {
-            Place { subject: Subject::Everything, cpu: cpus.first().copied() }
-        }
-        _ => Place::THIS_THREAD,
-    };
-    let opened = group::open(std::slice::from_ref(event), &[place], Default::default())
-        .and_then(|mut counters| counters.remove(0));
-    let unexpected =
-        |error: crate::Error| Missing { absence: crate::stat::Absence::Unsupported, reason: error.to_string() };
-    opened.map(drop).map_err(|error| Missing::from_error(error).unwrap_or_else(unexpected))
-}
-
 fn status(listed: &ListedEvent) -> &'static str {
     let spellings = [listed.name.clone()]
         .into_iter()
         .chain(listed.unit_masks.iter().map(|mask| format!("{}.{}", listed.name, mask.name)));
     let event = spellings.rev().take(3).find_map(|spelling| spelling.parse().ok());
-    event.map_or("not-supported", |event| try_open(&event).map_or_else(|missing| missing.status(), |()| AVAILABLE))
+    event.map_or("not-supported", |event| {
+        Missing::try_open(&event, Place::for_trying(&event)).map_or_else(|missing| missing.status(), |()| AVAILABLE)
+    })
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -74,9 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     if Libpfm::get().is_none() {
-        say(
-            "the CPU's own events are missing from this list; install libpfm4 (apt install libpfm4, or dnf install libpfm)",
-        );
+        say(format_args!("the CPU's own events are missing from this list; install libpfm4 ({HOW_TO_INSTALL})"));
     }
     // Closing a tracepoint takes tens of milliseconds, and one permission covers them all.
     let mut tracepoints = None;

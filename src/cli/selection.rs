@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 
 use super::profile_file::{self, Detail};
 use super::units;
-use crate::event::{cpus, position_of};
+use crate::event::position_of;
 use crate::profile::{Profile, Purpose, Sum};
 use crate::report::diff::Sides;
 use crate::report::{By, Filter, Options, Pattern, limits};
@@ -115,12 +115,10 @@ impl Selection {
     }
 
     fn filter(&self) -> Result<Filter> {
-        let cpus =
-            |list: &str| cpus::parse(list).ok_or_else(|| anyhow!("--cpu {list} is not a CPU list; write it as 0-3,8"));
         Ok(Filter {
             pids: self.pid.clone(),
             tids: self.tid.clone(),
-            cpus: self.cpu.as_deref().map(cpus).transpose()?.unwrap_or_default(),
+            cpus: self.cpu.as_deref().map(|list| units::cpu_list("--cpu", list)).transpose()?.unwrap_or_default(),
             names: self.comm.clone(),
             focus: self.focus.clone(),
             ignore: self.ignore.clone(),

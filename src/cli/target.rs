@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
+use super::units;
 use crate::counter::system;
-use crate::event::{Event, cpus};
+use crate::event::Event;
 use crate::profile;
 use crate::sampler::{Scope, Watch, process_of};
 
@@ -37,11 +38,7 @@ pub struct TargetArgs {
 
 impl TargetArgs {
     pub fn resolve(&self, groups: &[Vec<Event>]) -> Result<Watch> {
-        let cpus = self
-            .cpus
-            .as_deref()
-            .map(|list| cpus::parse(list).ok_or_else(|| anyhow!("-C {list} is not a CPU list; write it as 0-3,8")))
-            .transpose()?;
+        let cpus = self.cpus.as_deref().map(|list| units::cpu_list("-C", list)).transpose()?;
         let online = system::online_cpus()?;
         let mut named = groups.iter().flatten().filter_map(|event| event.modifiers.cpus.as_ref()).peekable();
         let events_name_cpus = named.peek().is_some();

@@ -1,9 +1,9 @@
-//! Times and rates as users type them.
+//! Times, rates and CPUs as users type them.
 
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::event::parse_count as count;
+use crate::event::{cpus, parse_count as count};
 
 /// The number, and the unit after it.
 fn split(text: &str) -> (&str, &str) {
@@ -43,6 +43,10 @@ pub fn time_range(text: &str) -> Result<(Range<u64>, String), String> {
     };
     let range = bound(start, 0)?..bound(end, u64::MAX)?;
     if range.is_empty() { Err("the range must end after it starts".into()) } else { Ok((range, text.into())) }
+}
+
+pub fn cpu_list(flag: &str, list: &str) -> anyhow::Result<Vec<u32>> {
+    cpus::parse(list).ok_or_else(|| anyhow::anyhow!("{flag} {list} is not a CPU list; write it as 0-3,8"))
 }
 
 pub fn percentage(text: &str) -> Result<f64, String> {

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::{Descriptor, backend};
-use crate::event::{Encoding, Event, Levels};
+use crate::event::{Encoding, Event, Levels, Origin};
 
 /// The `PERF_SAMPLE_*` bits. A sample holds its fields in the order given here.
 pub mod sample_field {
@@ -51,6 +51,16 @@ impl Place {
 
     pub const fn task(tid: u32) -> Self {
         Self { subject: Subject::Task(tid), cpu: None }
+    }
+
+    /// Where to try an event out. A unit that CPUs share can't be tried on a task.
+    pub fn for_trying(event: &Event) -> Self {
+        match (&event.origin, &event.encodings[0].cpus) {
+            (Origin::Sysfs { is_shared: true, .. }, Some(cpus)) => {
+                Self { subject: Subject::Everything, cpu: cpus.first().copied() }
+            }
+            _ => Self::THIS_THREAD,
+        }
     }
 
     pub fn is_task(&self) -> bool {

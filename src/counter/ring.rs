@@ -25,6 +25,9 @@ pub struct Ring {
 }
 
 impl Ring {
+    /// The type of a sample's record.
+    pub const SAMPLE: u32 = 9;
+
     /// `data_bytes` is a power of two, and at least a page.
     pub fn map(counter: &Descriptor, data_bytes: usize) -> io::Result<Self> {
         let data_offset = system::page_bytes();

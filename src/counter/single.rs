@@ -12,7 +12,6 @@ use super::{Count, Descriptor, Error, Reading, Ring, system};
 use crate::event::{Event, Levels};
 
 const OVERFLOW_RING_BYTES: usize = 64 << 10;
-const SAMPLE_RECORD: u32 = 9;
 
 #[derive(Debug)]
 pub(super) struct Part {
@@ -145,7 +144,7 @@ impl Counter {
         if let Some((counter, ring)) = &self.ring {
             ring.lock().unwrap_or_else(PoisonError::into_inner).drain(|kind, _, body| {
                 let address =
-                    body.first_chunk().filter(|_| kind == SAMPLE_RECORD).map(|bytes| u64::from_ne_bytes(*bytes));
+                    body.first_chunk().filter(|_| kind == Ring::SAMPLE).map(|bytes| u64::from_ne_bytes(*bytes));
                 overflows.extend(address.map(|address| Overflow { counter: *counter, address }));
             });
         }

@@ -1,6 +1,6 @@
 //! Every event that has a name here, from all sources.
 
-use super::pfm::{self, Libpfm};
+use super::pfm::{self, HOW_TO_INSTALL, Libpfm};
 use super::resolve::raw_code;
 use super::sysfs::Sysfs;
 use super::{Levels, TYPE_CACHE, TYPE_SOFTWARE, folded, generic, nearest};
@@ -81,9 +81,7 @@ pub fn of_pmu(sysfs: &Sysfs, name: &str) -> Result<Vec<ListedEvent>, String> {
                 nearest(name, libpfm.pmus().map(|pmu| pmu.name).chain(sysfs.pmus().into_iter().map(|pmu| pmu.name)));
             format!("unknown PMU '{name}'; try {}", if similar.is_empty() { cores } else { similar }.join(", "))
         }
-        None => format!(
-            "unknown PMU '{name}'; those of other CPUs need libpfm4 (apt install libpfm4, or dnf install libpfm)"
-        ),
+        None => format!("unknown PMU '{name}'; those of other CPUs need libpfm4 ({HOW_TO_INSTALL})"),
     })
 }
 

@@ -5,6 +5,7 @@ pub mod cpus;
 pub mod fields;
 mod generic;
 mod modifiers;
+mod names;
 mod parse;
 pub mod pfm;
 mod resolve;
@@ -14,6 +15,7 @@ pub mod tests;
 
 pub use catalogue::{ListedEvent, UnitMask, list_events};
 pub use modifiers::parse_count;
+pub use names::{folded, nearest, position_of};
 pub use parse::{Parser, parse_list};
 
 pub const TYPE_HARDWARE: u32 = 0;
@@ -38,8 +40,9 @@ pub enum EventError {
     },
     /// The name may be one of the CPU's own, and libpfm4, which knows those, isn't installed.
     #[error(
-        "unknown event '{event}'{}; names that are specific to a CPU need libpfm4 (apt install libpfm4, or dnf install libpfm)",
-        suggestion(nearest)
+        "unknown event '{event}'{}; names that are specific to a CPU need libpfm4 ({})",
+        suggestion(nearest),
+        pfm::HOW_TO_INSTALL
     )]
     #[non_exhaustive]
     NeedsLibpfm {
@@ -198,34 +201,4 @@ impl std::str::FromStr for Event {
     fn from_str(text: &str) -> Result<Self, EventError> {
         Parser::default().event(text)
     }
-}
-
-/// One form for spellings that differ in letter case or punctuation.
-pub fn folded(name: &str) -> String {
-    name.trim().to_ascii_lowercase().replace('_', "-")
-}
-
-/// The position of `wanted` among `names`, or of the only name that is `wanted` with modifiers.
-pub fn position_of<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
-    let loose = folded(wanted);
-    let has_modifiers = |name: &str| folded(name).strip_prefix(&loose).is_some_and(|rest| rest.starts_with([':', '@']));
-    let exact =
-        names.clone().position(|name| name == wanted).or_else(|| names.clone().position(|name| folded(name) == loose));
-    exact.or_else(|| {
-        let mut modified = names.enumerate().filter(|(_, name)| has_modifiers(name));
-        modified.next().filter(|_| modified.next().is_none()).map(|(index, _)| index)
-    })
-}
-
-/// Up to three of `candidates` that `typed` may have meant.
-pub fn nearest(typed: &str, candidates: impl Iterator<Item = String>) -> Vec<String> {
-    let simplified = |name: &str| folded(name).replace(':', ".");
-    let typed = simplified(typed);
-    let similarity = |name: &str| strsim::normalized_damerau_levenshtein(&typed, &simplified(name));
-    let mut scored: Vec<_> =
-        candidates.map(|name| (similarity(&name), name)).filter(|(score, _)| *score >= 0.5).collect();
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-    scored.dedup();
-    let best = scored.first().map_or(0.0, |(score, _)| *score);
-    scored.into_iter().take(3).filter(|(score, _)| *score >= best - 0.12).map(|(_, name)| name).collect()
 }

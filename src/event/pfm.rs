@@ -9,6 +9,8 @@ use libloading::Library;
 
 use super::{Encoding, Levels};
 
+pub const HOW_TO_INSTALL: &str = "apt install libpfm4, or dnf install libpfm";
+
 const OS_NONE: c_int = 0;
 const OS_PERF_EVENT: c_int = 1;
 const ERROR_NOT_FOUND: c_int = -4;

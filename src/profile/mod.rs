@@ -3,6 +3,7 @@
 pub mod chunk;
 mod columns;
 mod file;
+mod intake;
 pub mod limits;
 mod matching;
 mod model;

@@ -6,14 +6,14 @@ use std::os::unix::ffi::OsStringExt;
 use super::arch;
 use super::stream::{Body, FileIdentity, Mapping, Progress, Record, Sample, Taken, Task, UserState};
 use crate::address::{FileOffset, RuntimeAddress};
-use crate::counter::sample_field;
+use crate::counter::{Ring, sample_field};
 
 pub const LOST: u32 = 2;
 const COMM: u32 = 3;
 const EXIT: u32 = 4;
 pub const THROTTLE: u32 = 5;
 const FORK: u32 = 7;
-pub const SAMPLE: u32 = 9;
+pub const SAMPLE: u32 = Ring::SAMPLE;
 const MMAP2: u32 = 10;
 
 const FLAG_EXEC: u16 = 1 << 13;

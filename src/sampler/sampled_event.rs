@@ -6,9 +6,9 @@ use super::decode::{COMMON_FIELDS, Layout};
 use super::plan::SetupError;
 use super::{Watch, arch};
 use crate::counter::{
-    self, Descriptor, Pace, Place, Request, Sampling, Start, Subject, at_permitted_levels, sample_field, system,
+    self, Descriptor, Pace, Place, Request, Sampling, Start, at_permitted_levels, sample_field, system,
 };
-use crate::event::{Encoding, Event, Levels, Origin, TYPE_SOFTWARE};
+use crate::event::{Encoding, Event, Levels, TYPE_SOFTWARE};
 
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 /// The kernel silently stretches a clock's period to this.
@@ -102,13 +102,7 @@ impl SampledEvent {
 
     pub(super) fn probe(event: &Event, pace: Pace, joins_group: bool, watch: &Watch) -> Result<Self, SetupError> {
         check_rate(event, pace)?;
-        // A unit that CPUs share can't be tried on a task.
-        let place = match (&event.origin, &event.encodings[0].cpus) {
-            (Origin::Sysfs { is_shared: true, .. }, Some(cpus)) if watch.scope.is_whole_cpus() => {
-                Place { subject: Subject::Everything, cpu: cpus.first().copied() }
-            }
-            _ => Place::THIS_THREAD,
-        };
+        let place = if watch.scope.is_whole_cpus() { Place::for_trying(event) } else { Place::THIS_THREAD };
         let refusal = match at_permitted_levels(event, &place, |levels| newest_accepted(event, pace, levels, &place)) {
             Ok((sampling, levels)) => {
                 return Ok(Self { event: event.clone(), pace, levels, is_polled: false, joins_group, sampling });

@@ -1,0 +1,134 @@
+//! What the runs of `pmcprof stat` add up to.
+
+use std::time::Duration;
+
+use super::meter::{Absence, Label, Missing, Snapshot};
+use crate::counter::Count;
+use crate::event::{Event, Modifiers};
+
+/// One run of the target, or one interval of it.
+#[derive(Clone)]
+pub struct Run {
+    pub counts: Snapshot,
+    pub elapsed: Duration,
+    /// User and system time, known for a launched target once it has ended.
+    pub usage: Option<(Duration, Duration)>,
+}
+
+/// A figure from each run.
+#[derive(Clone, Debug, Default)]
+pub struct Series(pub Vec<u64>);
+
+impl Series {
+    pub fn mean(&self) -> u64 {
+        let runs = self.0.len().max(1) as u128;
+        ((self.0.iter().map(|&value| u128::from(value)).sum::<u128>() + runs / 2) / runs) as u64
+    }
+
+    /// The sample standard deviation, given two runs or more.
+    pub fn deviation(&self) -> Option<f64> {
+        let runs = self.0.len() as f64;
+        let mean = self.0.iter().map(|&value| value as f64).sum::<f64>() / runs;
+        (runs > 1.0)
+            .then(|| (self.0.iter().map(|&value| (value as f64 - mean).powi(2)).sum::<f64>() / (runs - 1.0)).sqrt())
+    }
+}
+
+pub struct Figures {
+    pub value: Series,
+    pub raw: Series,
+    pub enabled_ns: Series,
+    pub running_ns: Series,
+    pub includes_kernel: bool,
+}
+
+pub struct Row<'a> {
+    pub scope: String,
+    pub event: &'a Event,
+    pub figures: Result<Figures, Missing>,
+}
+
+pub struct Table<'a> {
+    pub rows: Vec<Row<'a>>,
+    pub elapsed_ns: Series,
+    pub user_ns: Series,
+    pub system_ns: Series,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(groups: &'a [Vec<Event>], labels: &[Label], runs: &[Run]) -> Self {
+        let events: Vec<_> = groups.iter().flatten().collect();
+        // A scope that was opened in pieces is shown once.
+        let mut rows: Vec<(&Label, Vec<usize>)> = Vec::new();
+        let mut positions = std::collections::HashMap::new();
+        for (index, label) in labels.iter().enumerate() {
+            let position = *positions.entry(label).or_insert(rows.len());
+            if position == rows.len() {
+                rows.push((label, Vec::new()));
+            }
+            rows[position].1.push(index);
+        }
+        let row = |((scope, event), pieces): (&Label, Vec<usize>)| Row {
+            scope: scope.clone(),
+            event: events[*event],
+            figures: figures(events[*event], &pieces, runs),
+        };
+        let times = |time: fn(&Run) -> Option<Duration>| {
+            Series(runs.iter().filter_map(time).map(|time| time.as_nanos() as u64).collect())
+        };
+        Self {
+            rows: rows.into_iter().map(row).collect(),
+            elapsed_ns: times(|run| Some(run.elapsed)),
+            user_ns: times(|run| Some(run.usage?.0)),
+            system_ns: times(|run| Some(run.usage?.1)),
+        }
+    }
+}
+
+fn figures(event: &Event, pieces: &[usize], runs: &[Run]) -> Result<Figures, Missing> {
+    let mut counts = Vec::new();
+    for run in runs {
+        let mut count = run.counts[pieces[0]].clone()?;
+        for piece in &pieces[1..] {
+            let other = run.counts[*piece].clone()?.reading;
+            count.reading.value += other.value;
+            count.reading.enabled_ns += other.enabled_ns;
+            count.reading.running_ns += other.running_ns;
+        }
+        // A target may sleep through an interval, but not through its whole life.
+        let has_run = run.usage.is_none() || !count.time_running().is_zero();
+        counts.extend(count.value().filter(|_| has_run).map(|value| (value, count)));
+    }
+    if counts.is_empty() {
+        let was_enabled =
+            runs.iter().any(|run| run.counts[pieces[0]].as_ref().is_ok_and(|count| !count.time_enabled().is_zero()));
+        let reason = match event.modifiers {
+            Modifiers { pinned: true, .. } => "it is pinned, and the PMU had no room for it; pin fewer events",
+            Modifiers { exclusive: true, .. } => "it is exclusive, and the PMU was never free; count it alone",
+            _ if !was_enabled => {
+                "the kernel counts nothing in a setuid or unreadable program; run as that program's user"
+            }
+            _ => "other events held the PMU throughout; count fewer at once, or turn off kernel.nmi_watchdog",
+        };
+        return Err(Missing { absence: Absence::Unscheduled, reason: reason.into() });
+    }
+    let series = |figure: fn(&(u64, Count)) -> u64| Series(counts.iter().map(figure).collect());
+    Ok(Figures {
+        value: series(|(value, _)| *value),
+        raw: series(|(_, count)| count.raw()),
+        enabled_ns: series(|(_, count)| count.reading.enabled_ns),
+        running_ns: series(|(_, count)| count.reading.running_ns),
+        includes_kernel: counts[0].1.includes_kernel(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Series;
+
+    #[test]
+    fn mean_and_deviation() {
+        assert_eq!((Series(vec![10, 20, 30]).mean(), Series(vec![10, 20, 30]).deviation()), (20, Some(10.0)));
+        assert_eq!((Series(vec![u64::MAX]).mean(), Series(vec![7]).deviation()), (u64::MAX, None));
+    }
+}
