@@ -32,7 +32,8 @@ pub fn read_profile(bytes: &[u8]) {
 
 fn report(profile: &Profile, choice: usize) {
     let by = [None, Some(By::Process), Some(By::Thread), Some(By::Cpu), Some(By::Module)][choice % 5];
-    if limits::check_tree(profile, by).and(limits::check_stacks(profile)).is_err() {
+    if limits::check_tree(profile, by).and(limits::check_stacks(profile)).and(limits::check_timeline(profile)).is_err()
+    {
         return;
     }
     let options = Options { by, with_other_events: true, no_inline: choice % 2 == 1, ..Options::default() };

@@ -8,7 +8,7 @@ use super::profile_file::DEFAULT_PROFILE;
 use super::selection::Selection;
 use super::{output, units};
 use crate::report::diff::{Comparison, json, text};
-use crate::report::{Options, View, caveats};
+use crate::report::{Options, View, caveats, limits};
 
 const GATE_FAILED: u8 = 1;
 /// Noise is of little interest, and real changes are shown regardless.
@@ -56,6 +56,7 @@ pub fn run(args: &Args) -> Result<u8> {
         bail!("there is no {} to compare with; record twice, or name two profiles", old.display());
     }
     let (profile, options, sides) = args.selection.load_sides(&old, std::slice::from_ref(&args.new), None)?;
+    limits::check_runs(&profile)?;
     let rows = args.rows.or((args.format != Format::Json).then_some(DEFAULT_ROWS)).filter(|&rows| rows > 0);
     let view = View::new(&profile, Options { rows, ..options });
     // A gate that passes for want of samples would pass for ever.

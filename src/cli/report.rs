@@ -78,8 +78,10 @@ pub fn run(args: &Args) -> Result<()> {
     let needs =
         Detail { has_threads: matches!(format, Pprof | Firefox), has_timeline: format == Firefox, ..Detail::default() };
     let (profile, options) = args.selection.load(&args.files, args.by, needs)?;
-    if matches!(format, Folded | Pprof) {
-        limits::check_stacks(&profile)?;
+    match format {
+        Folded | Pprof => limits::check_stacks(&profile)?,
+        Firefox => limits::check_timeline(&profile)?,
+        _ => {}
     }
     let screenful = match format {
         Flat | Lines => Some(30),

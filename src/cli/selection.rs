@@ -98,7 +98,7 @@ impl Selection {
         let parts = files.iter().map(|path| profile_file::load(path, &detail)).collect::<Result<_>>()?;
         let mut sum = Sum::of(parts, purpose)?;
         filter.apply(&mut sum.profile);
-        limits::check_tree(&sum.profile, if detail.has_timeline { Some(By::Thread) } else { by.map(By::from) })?;
+        limits::check_tree(&sum.profile, by.map(By::from))?;
         let options = Options {
             event: self.event.as_deref().map_or(Ok(0), |name| find_event(&sum.profile, name))?,
             with_other_events: false,

@@ -6,6 +6,8 @@ use super::{Additions, Frame, Function, Module, Run, Source, SourceStamp, Tally,
 pub const LARGEST_CHUNK: usize = 4 << 20;
 /// For a name, a path or a warning.
 pub const LONGEST_TEXT: usize = 64 << 10;
+/// For what is repeated with every sample or function: a thread's names, and what tells a module's build.
+const LONGEST_TAG: usize = 4 << 10;
 pub const MOST_INLINED_FRAMES: usize = 500;
 const MOST_EVENTS: usize = 256;
 /// A file may unpack to this much, and to `MOST_EXPANSION` times its own size on top.
@@ -70,6 +72,8 @@ impl Additions {
 
     pub(super) fn is_within_limits(&self) -> bool {
         self.texts().all(|text| text.len() <= LONGEST_TEXT)
+            && self.rest.threads.iter().all(|thread| thread.process.len().max(thread.name.len()) <= LONGEST_TAG)
+            && self.rest.modules.iter().all(|module| module.build_id.len().max(module.stamp.len()) <= LONGEST_TAG)
             && self.names.iter().all(|(_, frames)| frames.len() <= MOST_INLINED_FRAMES)
             && self.rest.header.iter().all(|header| header.events.len() <= MOST_EVENTS)
     }

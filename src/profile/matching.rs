@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Profile;
+use super::{Profile, last_parts};
 
 /// For each profile, the name that each of its modules shares with its other builds.
 pub fn module_families(profiles: &[Profile]) -> Vec<Vec<String>> {
@@ -15,9 +15,8 @@ pub fn module_families(profiles: &[Profile]) -> Vec<Vec<String>> {
     // A program is often renamed to keep it beside its next build.
     for later in 1..profiles.len() {
         let stranger = |own: usize, other: usize| {
-            programs_by_weight(&profiles[own])
-                .into_iter()
-                .find(|&module| !families[other].contains(&families[own][module]))
+            let known: FxHashSet<_> = families[other].iter().collect();
+            programs_by_weight(&profiles[own]).into_iter().find(|&module| !known.contains(&families[own][module]))
         };
         if let Some((first, renamed)) = stranger(0, later).zip(stranger(later, 0)) {
             let (from, to) = (families[later][renamed].clone(), families[0][first].clone());
@@ -101,9 +100,4 @@ fn telling_path_parts(members: &[Member<'_>]) -> usize {
     };
     let all = distinct(MOST_PARTS);
     (0..MOST_PARTS).find(|&parts| distinct(parts) == all).unwrap_or(MOST_PARTS)
-}
-
-fn last_parts(path: &str, parts: usize) -> &str {
-    let Some(skipped) = parts.checked_sub(1) else { return "" };
-    path.rmatch_indices('/').nth(skipped).map_or(path, |(at, _)| &path[at + 1..])
 }

@@ -34,3 +34,11 @@ pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     }
     text.into()
 }
+
+/// The end of a path. No more of it is looked at than that many names can take up.
+pub fn last_parts(path: &str, parts: usize) -> &str {
+    const LONGEST_FILE_NAME: usize = 255;
+    let Some(skipped) = parts.checked_sub(1) else { return "" };
+    let end = &path[path.ceil_char_boundary(path.len().saturating_sub(parts * (LONGEST_FILE_NAME + 1)))..];
+    end.rmatch_indices('/').nth(skipped).map_or(end, |(at, _)| &end[at + 1..])
+}

@@ -170,7 +170,7 @@ impl Profile {
 impl Module {
     /// The path's last part.
     pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+        super::last_parts(&self.path, 1)
     }
 
     /// Equal for the same build of a file.
@@ -179,9 +179,7 @@ impl Module {
     }
 
     pub fn address_name(&self, address: u64) -> String {
-        const LONGEST_FILE_NAME: usize = 255;
-        let name = self.name();
-        format!("{}+{address:#x}", &name[..name.floor_char_boundary(LONGEST_FILE_NAME)])
+        format!("{}+{address:#x}", self.name())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Several profiles as one, in which a function has one entry and each run stays apart.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::matching::{function_numbers, module_families};
 use super::model::{Location, Stack};
@@ -69,6 +69,8 @@ impl Sum {
             profile.add_samples(&part, &places);
             profile.add_totals(part, &own_events);
         }
+        let mut said = FxHashSet::default();
+        sum.profile.warnings.retain(|warning| said.insert(warning.clone()));
         Ok(sum)
     }
 }
@@ -104,14 +106,14 @@ fn outline(parts: &[Profile]) -> Result<Profile, NoCommonEvent> {
             parts.iter().map(|part| Some(&part.header.events[position(part, event)?])).collect();
         match copies {
             _ if position(&sum, event).is_some() => {}
-            None => sum.warn(format!("{} is left out, because not every profile has it", event.name)),
+            None => sum.warnings.push(format!("{} is left out, because not every profile has it", event.name)),
             Some(copies) => {
                 let mut event = event.clone();
                 if copies.iter().any(|copy| (copy.period, copy.frequency) != (event.period, event.frequency)) {
                     (event.period, event.frequency) = (0, 0);
                 }
                 if copies.iter().any(|copy| copy.excludes_kernel != event.excludes_kernel) {
-                    sum.warn(format!(
+                    sum.warnings.push(format!(
                         "only some of the profiles include the kernel in {}; record all with :u",
                         event.name
                     ));
@@ -164,13 +166,6 @@ impl Places {
 }
 
 impl Profile {
-    /// Each warning is kept once.
-    pub fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
-    }
-
     /// A function takes its module and its place from the last part that has it.
     fn add_code(&mut self, part: &Profile, places: &Places, numbers: &[u32]) {
         let (first_module, first_location) = (self.modules.len() as u32, self.locations.len() as u32);
@@ -228,6 +223,6 @@ impl Profile {
             add(&mut sum.system_ns, more.system_ns);
             sum
         });
-        part.warnings.into_iter().for_each(|warning| self.warn(warning));
+        self.warnings.extend(part.warnings);
     }
 }

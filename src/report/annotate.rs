@@ -10,6 +10,7 @@ use super::View;
 use super::call_tree::{Grain, Item};
 use super::costs::{self, Cost};
 use super::text::{printable, share};
+use crate::profile::last_parts;
 use crate::profile::search::{self, Query};
 
 /// How many lines without samples are shown beside one with them.
@@ -135,10 +136,8 @@ impl<'a> Annotation<'a> {
                 .as_ref()
                 .filter(|_| is_apart || previous.is_none_or(|previous| previous.line != instruction.line))
             {
-                let (file, text) = (
-                    printable(path.rsplit('/').next().unwrap_or_default()),
-                    line_of(by_path.get(path.as_str()).copied(), *line),
-                );
+                let (file, text) =
+                    (printable(last_parts(path, 1)), line_of(by_path.get(path.as_str()).copied(), *line));
                 writeln!(out, "{}", format!("{}  {file}:{line}  {}", self.shares(None), text.trim_start()).trim_end())?;
             }
             let cost = sum(self.addresses.range(instruction.addresses.clone()).map(|(_, cost)| cost));

@@ -55,8 +55,21 @@ struct Builder<'a> {
     with_inlined: bool,
     nodes: Vec<Node>,
     children: FxHashMap<(u32, Item), u32>,
-    /// For each stack, the process that it was last placed under, and its node there.
-    stacks: Vec<(u32, u32)>,
+    placements: &'a mut Placements,
+}
+
+/// Where each stack was last placed. A profile's trees share it, since clearing it for each would
+/// take longer than building thousands of small ones.
+pub struct Placements {
+    /// Counts the groups placed so far.
+    group: u32,
+    nodes: Vec<(u32, u32)>,
+}
+
+impl Placements {
+    pub fn new(profile: &Profile) -> Self {
+        Self { group: 0, nodes: vec![(0, 0); profile.stacks.len()] }
+    }
 }
 
 impl Node {
@@ -72,6 +85,7 @@ impl CallTree {
         groups: &[Group],
         grain: Grain,
         with_inlined: bool,
+        placements: &mut Placements,
         is_wanted: impl Fn(&Source) -> bool,
     ) -> Self {
         let mut builder = Builder {
@@ -80,10 +94,12 @@ impl CallTree {
             with_inlined,
             nodes: vec![Node::new(Item::Root, 0)],
             children: FxHashMap::default(),
-            stacks: vec![(0, 0); profile.stacks.len()],
+            placements,
         };
         for (index, group) in (0..).zip(groups) {
-            for &(source, tally) in group.tallies.iter().filter(|(source, _)| is_wanted(source)) {
+            let mut wanted = group.tallies.iter().filter(|(source, _)| is_wanted(source)).peekable();
+            builder.placements.group += u32::from(wanted.peek().is_some());
+            for &(source, tally) in wanted {
                 let root = builder.child(0, Item::Process(index));
                 let node = builder.node_of(root, source.stack);
                 builder.nodes[node].own += tally;
@@ -94,7 +110,8 @@ impl CallTree {
     }
 
     /// Each stack upside down, so that the leaves are next to the root. Branches under `thinnest` are merged into their parent.
-    pub fn reversed(&self, thinnest: u64) -> Self {
+    /// `None` if that takes more than `most_nodes`.
+    pub fn reversed(&self, thinnest: u64, most_nodes: usize) -> Option<Self> {
         let leaves = self.nodes.iter().enumerate().filter(|(_, node)| node.own.samples > 0);
         let mut nodes = vec![Node::new(Item::Root, 0)];
         // For a new node, the samples in it and how far up the old tree each has come.
@@ -109,11 +126,14 @@ impl CallTree {
                     continue;
                 }
                 let index = nodes.len();
+                if index > most_nodes && parent != 0 {
+                    return None;
+                }
                 nodes.push(Node::new(item, parent));
                 agenda.push((index, branch.iter().map(|&(at, tally)| (self.nodes[at].parent, tally)).collect()));
             }
         }
-        Self::summed(nodes)
+        Some(Self::summed(nodes))
     }
 
     /// Works out the totals, and sorts the children by them.
@@ -181,10 +201,10 @@ impl Builder<'_> {
     fn node_of(&mut self, process: usize, mut stack: u32) -> usize {
         let mut unplaced = Vec::new();
         let mut node = loop {
-            match (stack, self.stacks[stack as usize]) {
+            match (stack, self.placements.nodes[stack as usize]) {
                 (WHOLE_STACK, _) => break process,
                 (CUT_STACK, _) => break self.child(process, Item::Truncated),
-                (_, (owner, node)) if owner as usize == process => break node as usize,
+                (_, (group, node)) if group == self.placements.group => break node as usize,
                 _ => unplaced.push(stack),
             }
             stack = self.profile.stacks[stack as usize].parent;
@@ -204,7 +224,7 @@ impl Builder<'_> {
                     }
                 }
             }
-            self.stacks[stack as usize] = (process as u32, node as u32);
+            self.placements.nodes[stack as usize] = (self.placements.group, node as u32);
         }
         node
     }

@@ -45,6 +45,7 @@ impl OtherEvent {
 }
 
 /// One event's self cost over another's.
+#[derive(Clone)]
 pub struct Ratio {
     pub key: String,
     pub heading: [String; 2],
@@ -89,10 +90,8 @@ impl Ratio {
     /// `cost` is the function's in the view's own event.
     pub fn of(&self, view: &View<'_>, function: u32, cost: &Cost) -> Option<f64> {
         let own = |event: usize| {
-            view.other_events
-                .iter()
-                .find(|other| other.index == event)
-                .map_or(cost.own, |other| other.cost(function).own)
+            let position = view.other_events.binary_search_by_key(&event, |other| other.index);
+            position.map_or(cost.own, |position| view.other_events[position].cost(function).own)
         };
         // Events that took turns on the counters each saw a different part of the run.
         let scaled = |event: usize| {

@@ -16,7 +16,9 @@ use super::{View, caveats};
 const THINNEST_SHARE: f64 = 0.0001;
 /// inferno needs every stack spelled out in memory.
 const MOST_LINE_BYTES: usize = 256 << 20;
-const VANISHED: &str = "[only in the base]";
+/// It holds every frame too, and no browser opens so many.
+const MOST_FRAMES: usize = 2_000_000;
+const VANISHED: &str = "[only in the base];";
 
 #[derive(Clone, Copy, Default)]
 pub struct Style<'a> {
@@ -32,20 +34,18 @@ type Names = FxHashMap<Item, String>;
 struct Lines {
     kept: Vec<String>,
     bytes: usize,
+    frames: usize,
 }
 
-impl Lines {
-    fn push(&mut self, line: std::fmt::Arguments<'_>) {
-        if self.bytes <= MOST_LINE_BYTES {
-            self.kept.push(line.to_string());
-            self.bytes += self.kept.last().map_or(0, String::len);
-        }
-    }
+fn too_deep() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "the stacks are too deep to draw; leave the deepest out with --ignore")
 }
 
 pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Result<()> {
     let names = folded::frame_names(view);
-    let reversed = |tree: &CallTree| tree.reversed((tree.total().weight as f64 * THINNEST_SHARE) as u64);
+    let reversed = |tree: &CallTree| {
+        tree.reversed((tree.total().weight as f64 * THINNEST_SHARE) as u64, MOST_FRAMES).ok_or_else(too_deep)
+    };
     let mut options = Options::default();
     // With a filter's note, which has the number of samples too, there is room for no more.
     let mut subtitle = Vec::from_iter(view.profile.narrowed_by.is_none().then(|| view.measurement()));
@@ -53,30 +53,27 @@ pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Resu
     (options.count_name, options.factor) =
         if view.event().is_time { ("µs".into(), 1e-3) } else { (printable(&view.event().name).into(), 1.0) };
     let lines = match style.difference {
-        None if style.is_reversed => plain_lines(&reversed(&view.tree), &names),
-        None => plain_lines(&view.tree, &names),
+        None if style.is_reversed => plain_lines(&reversed(&view.tree)?, &names)?,
+        None => plain_lines(&view.tree, &names)?,
         Some(Sides { old, new }) => {
             // inferno gets the percentage of a difference wrong under any other factor.
             let factor = std::mem::replace(&mut options.factor, 1.0);
-            let [old, new] = [old, new].map(|runs| {
+            let [old, new] = [old, new].map(|runs| -> io::Result<_> {
                 let tree = view.tree_of(Grain::Functions, |source| {
-                    runs.contains(&view.profile.threads[source.thread as usize].run)
+                    runs.binary_search(&view.profile.threads[source.thread as usize].run).is_ok()
                 });
-                Side { tree: if style.is_reversed { reversed(&tree) } else { tree }, scale: factor / runs.len() as f64 }
+                Ok(Side {
+                    tree: if style.is_reversed { reversed(&tree)? } else { tree },
+                    scale: factor / runs.len() as f64,
+                })
             });
             subtitle = vec![format!(
                 "{} per run; own cost rose in red frames and fell in blue ones, if only by noise",
                 printable(&view.event().name)
             )];
-            difference_lines(&old, &new, &names)
+            difference_lines(&old?, &new?, &names)?
         }
     };
-    if lines.bytes > MOST_LINE_BYTES {
-        return Err(io::Error::new(
-            io::ErrorKind::InvalidData,
-            "the stacks are too deep to draw; leave the deepest out with --ignore",
-        ));
-    }
     subtitle.extend(style.is_reversed.then(|| "callers are above their callees".into()));
     subtitle.extend(caveats::hidden(view).map(|note| printable(&note).into()));
 
@@ -107,24 +104,40 @@ fn palette(names: &Names) -> PaletteMap {
     palette
 }
 
-/// Calls `visit` for each node that is wide enough, from left to right and parents first, with its
-/// path and the children that will be visited.
-fn each_visible(tree: &CallTree, names: &Names, mut visit: impl FnMut(usize, &str, &[usize])) {
-    let nodes = &tree.nodes;
-    let thinnest = tree.total().weight as f64 * THINNEST_SHARE;
-    let mut path = String::new();
-    let mut agenda = vec![(0, 0)];
-    while let Some((index, parent_length)) = agenda.pop() {
-        let is_visible = |child: &usize| index == 0 || nodes[*child].total.weight as f64 >= thinnest;
-        let mut children: Vec<_> = tree.children(index).filter(is_visible).collect();
-        children.sort_unstable_by_key(|&child| &names[&nodes[child].item]);
-        path.truncate(parent_length);
-        if index != 0 {
-            path += if parent_length == 0 { "" } else { ";" };
-            path += &names[&nodes[index].item];
-            visit(index, &path, &children);
+impl Lines {
+    /// Adds a line for each node that is wide enough and has `weights`, from left to right and parents
+    /// first. That takes the node, and those of its children that are wide enough.
+    fn add(
+        &mut self,
+        tree: &CallTree,
+        names: &Names,
+        prefix: &str,
+        weights: impl Fn(usize, &[usize]) -> Option<String>,
+    ) -> io::Result<()> {
+        let nodes = &tree.nodes;
+        let thinnest = tree.total().weight as f64 * THINNEST_SHARE;
+        let mut path = String::new();
+        let mut agenda = vec![(0, 0)];
+        while let Some((index, parent_length)) = agenda.pop() {
+            let is_visible = |child: &usize| index == 0 || nodes[*child].total.weight as f64 >= thinnest;
+            let mut children: Vec<_> = tree.children(index).filter(is_visible).collect();
+            children.sort_unstable_by_key(|&child| &names[&nodes[child].item]);
+            path.truncate(parent_length);
+            if index != 0 {
+                path += if parent_length == 0 { "" } else { ";" };
+                path += &names[&nodes[index].item];
+                if let Some(line) = weights(index, &children).map(|weights| format!("{prefix}{path} {weights}")) {
+                    self.bytes += line.len();
+                    self.kept.push(line);
+                }
+            }
+            self.frames += 1;
+            if self.bytes + path.len() > MOST_LINE_BYTES || self.frames > MOST_FRAMES {
+                return Err(too_deep());
+            }
+            agenda.extend(children.into_iter().rev().map(|child| (child, path.len())));
         }
-        agenda.extend(children.into_iter().rev().map(|child| (child, path.len())));
+        Ok(())
     }
 }
 
@@ -133,15 +146,13 @@ fn rest(tree: &CallTree, node: usize, children: impl Iterator<Item = usize>) -> 
     children.fold(tree.nodes[node].total.weight, |rest, child| rest.saturating_sub(tree.nodes[child].total.weight))
 }
 
-fn plain_lines(tree: &CallTree, names: &Names) -> Lines {
+fn plain_lines(tree: &CallTree, names: &Names) -> io::Result<Lines> {
     let mut lines = Lines::default();
-    each_visible(tree, names, |node, path, children| {
+    lines.add(tree, names, "", |node, children| {
         let weight = rest(tree, node, children.iter().copied());
-        if weight > 0 {
-            lines.push(format_args!("{path} {weight}"));
-        }
-    });
-    lines
+        (weight > 0).then(|| weight.to_string())
+    })?;
+    Ok(lines)
 }
 
 struct Side {
@@ -168,25 +179,21 @@ impl Side {
 }
 
 /// Each line has the old weight and the new.
-fn difference_lines(old: &Side, new: &Side, names: &Names) -> Lines {
+fn difference_lines(old: &Side, new: &Side, names: &Names) -> io::Result<Lines> {
     let (in_old, in_new) = (new.twins(old), old.twins(new));
     let mut lines = Lines::default();
-    each_visible(&new.tree, names, |node, path, children| {
+    lines.add(&new.tree, names, "", |node, children| {
         let before = in_old[node].map_or(0, |twin| {
             let vanished = old.tree.children(twin).filter(|&child| in_new[child].is_none());
             rest(&old.tree, twin, children.iter().filter_map(|&child| in_old[child]).chain(vanished))
         });
         let (before, after) = (old.scaled(before), new.scaled(rest(&new.tree, node, children.iter().copied())));
-        if before > 0 || after > 0 {
-            lines.push(format_args!("{path} {before} {after}"));
-        }
-    });
+        (before > 0 || after > 0).then(|| format!("{before} {after}"))
+    })?;
     // A stack without new weight has no width, so these are drawn apart, as wide as they were.
-    each_visible(&old.tree, names, |node, path, children| {
+    lines.add(&old.tree, names, VANISHED, |node, children| {
         let weight = old.scaled(rest(&old.tree, node, children.iter().copied()));
-        if in_new[node].is_none() && weight > 0 {
-            lines.push(format_args!("{VANISHED};{path} {} {weight}", weight.saturating_mul(2)));
-        }
-    });
-    lines
+        (in_new[node].is_none() && weight > 0).then(|| format!("{} {weight}", weight.saturating_mul(2)))
+    })?;
+    Ok(lines)
 }

@@ -34,7 +34,7 @@ fn write_rows(view: &View<'_>, count: usize, out: &mut dyn Write, footer: impl F
     };
     let (top, rest) = view.functions.split_at(count.min(view.row_limit()));
     let rows: Vec<_> = top.iter().chain(rest.iter().filter(|(function, _)| is_notable(function))).copied().collect();
-    let mut table = cost_columns(view, &rows.iter().map(|&(_, cost)| cost).collect::<Vec<_>>());
+    let mut table = cost_columns(view, &rows);
     add_calls(&mut table, view, &rows);
     add_other_events(&mut table, view, &rows);
     table.text("name", rows.iter().map(|&(function, _)| view.label(Item::Function(function))));
@@ -45,46 +45,51 @@ fn write_rows(view: &View<'_>, count: usize, out: &mut dyn Write, footer: impl F
 }
 
 /// The columns that every flat format starts with.
-pub(super) fn cost_columns(view: &View<'_>, rows: &[Cost]) -> Table {
+pub(super) fn cost_columns<'a, K>(view: &'a View<'_>, rows: &'a [(K, Cost)]) -> Table<'a> {
     let (mut table, width, unit) = (Table::default(), view.amount_width(), view.unit());
-    let percent = |share: f64| format!("{:.1}", 100.0 * share);
-    let shares = || rows.iter().map(|cost| view.share(cost.own.weight));
-    table.figures(["%", "self"], 6, shares().map(percent));
-    table.figures(["±", ""], 4, shares().map(|share| percent(costs::margin(share, view.tree.total()))));
-    let cumulative = rows.iter().scan(0_u64, |sum, cost| {
-        *sum = sum.saturating_add(cost.own.weight);
-        Some(view.amount(*sum))
+    let costs = rows.iter().map(|(_, cost)| cost);
+    let shares = costs.clone().map(|cost| view.share(cost.own.weight));
+    table.figures(["%", "self"], 6, shares.clone().map(percent));
+    table.figures(["±", ""], 4, shares.map(|share| percent(costs::margin(share, view.tree.total()))));
+    let mut sum = 0_u64;
+    let cumulative = costs.clone().map(move |cost| {
+        sum = sum.saturating_add(cost.own.weight);
+        view.amount(sum)
     });
     table.figures(["cumulative", unit], width, cumulative);
-    table.figures(["self", unit], width, rows.iter().map(|cost| view.amount(cost.own.weight)));
-    table.figures(["total", unit], width, rows.iter().map(|cost| view.amount(cost.total.weight)));
+    table.figures(["self", unit], width, costs.clone().map(|cost| view.amount(cost.own.weight)));
+    table.figures(["total", unit], width, costs.clone().map(|cost| view.amount(cost.total.weight)));
     if view.event().is_wall {
-        let waiting = rows.iter().map(|cost| percent(text::share(cost.total_waiting, cost.total.weight)));
+        let waiting = costs.map(|cost| percent(text::share(cost.total_waiting, cost.total.weight)));
         table.figures(["% total", "waiting"], 0, waiting);
     }
     table
 }
 
-fn add_calls(table: &mut Table, view: &View<'_>, rows: &[Row]) {
+fn percent(share: f64) -> String {
+    format!("{:.1}", 100.0 * share)
+}
+
+fn add_calls<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
     if view.calls.is_empty() {
         return;
     }
-    let calls = |function: &u32| view.calls.get(function).map(|calls| calls.total);
-    table.figures(["", "calls"], 0, rows.iter().map(|(function, _)| calls(function).map(grouped).unwrap_or_default()));
-    let per_call = |function: &u32, weight: u64| {
-        let Some(each) = calls(function).filter(|&calls| calls > 0).map(|calls| weight as f64 / calls as f64) else {
+    let rows = rows.iter().map(|(function, cost)| (view.calls.get(function).map(|calls| calls.total), cost));
+    table.figures(["", "calls"], 0, rows.clone().map(|(calls, _)| calls.map(grouped).unwrap_or_default()));
+    let units: &[_] =
+        if view.event().is_time { &[(1e9, " s"), (1e6, " ms"), (1e3, " µs"), (0.0, " ns")] } else { &[] };
+    let per_call = move |calls: Option<u64>, weight: u64| {
+        let Some(each) = calls.filter(|&calls| calls > 0).map(|calls| weight as f64 / calls as f64) else {
             return String::new();
         };
-        let units: &[_] =
-            if view.event().is_time { &[(1e9, " s"), (1e6, " ms"), (1e3, " µs"), (0.0, " ns")] } else { &[] };
         let (size, unit) = units.iter().copied().find(|&(size, _)| each >= size).unwrap_or((1.0, ""));
         format!("{:.2}{unit}", each / size.max(1.0))
     };
-    table.figures(["self", "/call"], 0, rows.iter().map(|(function, cost)| per_call(function, cost.own.weight)));
-    table.figures(["total", "/call"], 0, rows.iter().map(|(function, cost)| per_call(function, cost.total.weight)));
+    table.figures(["self", "/call"], 0, rows.clone().map(move |(calls, cost)| per_call(calls, cost.own.weight)));
+    table.figures(["total", "/call"], 0, rows.map(move |(calls, cost)| per_call(calls, cost.total.weight)));
 }
 
-fn add_other_events(table: &mut Table, view: &View<'_>, rows: &[Row]) {
+fn add_other_events<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
     for other in &view.other_events {
         let event = &view.profile.header.events[other.index];
         let cells =
@@ -92,9 +97,9 @@ fn add_other_events(table: &mut Table, view: &View<'_>, rows: &[Row]) {
         table.figures([&printable(&event.name), &format!("self {}", text::unit(event))], 0, cells);
     }
     for ratio in events::ratios(view) {
-        let cells = rows
-            .iter()
-            .map(|(function, cost)| ratio.of(view, *function, cost).map_or("-".into(), |value| ratio.show(value)));
-        table.figures([&printable(&ratio.heading[0]), &ratio.heading[1]], 0, cells);
+        let heading = ratio.heading.clone();
+        let cell =
+            move |(function, cost): &Row| ratio.of(view, *function, cost).map_or("-".into(), |value| ratio.show(value));
+        table.figures([&printable(&heading[0]), &heading[1]], 0, rows.iter().map(cell));
     }
 }

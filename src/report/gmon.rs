@@ -17,6 +17,9 @@ const LONGEST_GAP: u64 = 256;
 const OUTSIDE: u64 = 0;
 /// gprof reads a line of a symbol file into 1,024 bytes.
 const LONGEST_NAME: usize = 240;
+const MOST_BYTES: u64 = 1 << 30;
+/// No histogram's header is longer, and no arc.
+const RECORD_BYTES: u64 = 41;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GmonError {
@@ -24,6 +27,8 @@ pub enum GmonError {
     NoModule { problem: String, choices: String },
     #[error("the profiles have different builds of {0}, and gprof reads one; give only profiles of one build")]
     SeveralBuilds(String),
+    #[error("its counts are too large for gmon.out, which would take over 1 GiB; narrow it with --time")]
+    TooLarge,
 }
 
 pub struct Gmon {
@@ -68,7 +73,8 @@ impl Gmon {
             for (address, weight) in places {
                 let before = count(sum);
                 sum = sum.saturating_add(weight);
-                *gmon.bins.entry(address).or_default() += count(sum) - before;
+                let bin = gmon.bins.entry(address).or_default();
+                *bin = bin.saturating_add(count(sum) - before);
             }
             inside = inside.saturating_add(sum);
         }
@@ -84,7 +90,23 @@ impl Gmon {
             *arc = arc.saturating_add(count);
         }
         gmon.add_notes(view, inside, typical);
-        Ok(gmon)
+        if gmon.size() > MOST_BYTES { Err(GmonError::TooLarge) } else { Ok(gmon) }
+    }
+
+    /// Each histogram's addresses and counts.
+    fn histograms(&self) -> Vec<Vec<(u64, u64)>> {
+        let bins: Vec<_> = self.bins.iter().map(|(&address, &count)| (address, count)).collect();
+        bins.chunk_by(|a, b| b.0 - a.0 <= LONGEST_GAP).map(<[_]>::to_vec).collect()
+    }
+
+    /// At most. A count that doesn't fit in its record takes several.
+    fn size(&self) -> u64 {
+        let histograms = self.histograms().into_iter().map(|bins| {
+            let copies = bins.iter().map(|&(_, count)| count / u64::from(u16::MAX) + 1).max().unwrap_or(0);
+            copies.saturating_mul(RECORD_BYTES + BIN_BYTES + (bins[bins.len() - 1].0 - bins[0].0))
+        });
+        let arcs = self.arcs.values().map(|count| count.div_ceil(u32::MAX.into()) * RECORD_BYTES);
+        histograms.chain(arcs).fold(0, u64::saturating_add)
     }
 
     fn add_notes(&mut self, view: &View<'_>, inside: u64, typical: f64) {
@@ -113,8 +135,7 @@ impl Gmon {
         let address = |address: u64| address.to_le_bytes()[..if self.module.is_32_bit { 4 } else { 8 }].to_vec();
         out.write_all(&[b"gmon".as_slice(), &1_u32.to_le_bytes(), &[0; 12]].concat())?;
         let dimension = if self.is_time { b"seconds\0\0\0\0\0\0\0\0s" } else { b"samples\0\0\0\0\0\0\0\0n" };
-        let bins: Vec<_> = self.bins.iter().map(|(&address, &count)| (address, count)).collect();
-        for cluster in bins.chunk_by(|a, b| b.0 - a.0 <= LONGEST_GAP) {
+        for cluster in self.histograms() {
             let (low, high) = (cluster[0].0, cluster[cluster.len() - 1].0.saturating_add(BIN_BYTES));
             let mut left = vec![0; (high - low).div_ceil(BIN_BYTES) as usize];
             cluster.iter().for_each(|&(at, count)| left[((at - low) / BIN_BYTES) as usize] = count);
@@ -131,8 +152,7 @@ impl Gmon {
             }
         }
         for (&(from, to), &(mut left)) in &self.arcs {
-            // A count that would take this many records isn't real.
-            for _ in 0..left.div_ceil(u32::MAX.into()).min(1 << 10) {
+            while left > 0 {
                 let count = take(&mut left, u32::MAX.into()) as u32;
                 out.write_all(&[&[1], &*address(from), &address(to), &count.to_le_bytes()].concat())?;
             }

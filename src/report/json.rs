@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::Serialize;
+use serde::ser::SerializeSeq;
+use serde::{Serialize, Serializer};
 
 use super::{View, caveats, costs, events};
+use crate::profile::{Tally, last_parts};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -17,10 +19,14 @@ struct Report<'a> {
     runs: usize,
     hidden: Hidden,
     notes: Vec<String>,
-    functions: Vec<Function<'a>>,
+    functions: Functions<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    groups: Option<Vec<Group<'a>>>,
+    groups: Option<Groups<'a>>,
 }
+
+/// These two lists are written as they are made, since they may not fit in memory.
+struct Functions<'a>(&'a View<'a>);
+struct Groups<'a>(&'a View<'a>);
 
 #[derive(Serialize)]
 struct Hidden {
@@ -46,7 +52,7 @@ struct Group<'a> {
     samples: u64,
     weight: u64,
     share: f64,
-    functions: Vec<Function<'a>>,
+    functions: Functions<'a>,
 }
 
 #[derive(Serialize)]
@@ -115,17 +121,6 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
                 unsampled: summary.unsampled(),
             }
         });
-    let parts: Vec<_> = view.parts().collect();
-    let groups = parts.iter().map(|(key, part)| {
-        let total = part.tree.total();
-        Group {
-            key,
-            samples: total.samples,
-            weight: total.weight,
-            share: view.share(total.weight),
-            functions: functions(part),
-        }
-    });
     let report = Report {
         schema: 1,
         command: &profile.header.command,
@@ -135,24 +130,42 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         runs: profile.runs.len(),
         hidden: Hidden { samples: view.hidden().samples, weight: view.hidden().weight },
         notes: caveats::all(view),
-        functions: functions(view),
-        groups: view.options.by.map(|_| groups.collect()),
+        functions: Functions(view),
+        groups: view.options.by.map(|_| Groups(view)),
     };
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
 }
 
-fn functions<'a>(view: &'a View<'_>) -> Vec<Function<'a>> {
+impl Serialize for Groups<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        for (key, part) in self.0.parts() {
+            let Tally { samples, weight, .. } = part.tree.total();
+            let (share, functions) = (self.0.share(weight), Functions(&part));
+            list.serialize_element(&Group { key, samples, weight, share, functions })?;
+        }
+        list.end()
+    }
+}
+
+impl Serialize for Functions<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(functions(self.0))
+    }
+}
+
+fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
     let profile = view.profile;
     let ratios = events::ratios(view);
-    let functions = view.functions.iter().take(view.row_limit()).map(|&(index, cost)| {
+    view.functions.iter().take(view.row_limit()).map(move |&(index, cost)| {
         let function = &profile.functions[index as usize];
         let path = profile.file(function.file);
         Function {
             name: view.labels.name(index),
             full_name: &function.name,
             module: profile.module_of(index).name(),
-            file: path.and_then(|path| path.rsplit('/').next()),
+            file: path.map(|path| last_parts(path, 1)),
             path,
             line: (function.line != 0).then_some(function.line),
             own: cost.own.samples,
@@ -178,6 +191,5 @@ fn functions<'a>(view: &'a View<'_>) -> Vec<Function<'a>> {
                 .collect(),
             ratios: ratios.iter().map(|ratio| (ratio.key.clone(), ratio.of(view, index, &cost))).collect(),
         }
-    });
-    functions.collect()
+    })
 }

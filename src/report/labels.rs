@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shorten;
-use crate::profile::Profile;
+use crate::profile::{Profile, last_parts};
 
 const COMFORTABLE_LENGTH: usize = 60;
 /// Rather than show more than this to tell two functions apart, they are numbered.
@@ -71,13 +71,8 @@ fn qualifiers(profile: &Profile) -> Vec<String> {
     for group in namesakes.into_values().filter(|group| group.len() > 1) {
         let place = |index: usize, path_parts: usize, with_line: bool| {
             let function = &profile.functions[index];
-            let mut parts: Vec<_> = profile.file(function.file)?.rsplit('/').take(path_parts).collect();
-            parts.reverse();
-            Some(if with_line {
-                format!(" ({}:{})", parts.join("/"), function.line)
-            } else {
-                format!(" ({})", parts.join("/"))
-            })
+            let file = last_parts(profile.file(function.file)?, path_parts);
+            Some(if with_line { format!(" ({file}:{})", function.line) } else { format!(" ({file})") })
         };
         let by_place = |(path_parts, with_line)| {
             let places: Vec<_> =

@@ -1,44 +1,75 @@
 //! Refuses a report that would be vastly larger than its profile, before any of it is built.
 
 use super::groups::{self, By};
-use crate::profile::{CUT_STACK, Profile};
+use crate::profile::{CUT_STACK, Frame, Profile, Source};
 
 const MOST_TREE_NODES: u64 = 30_000_000;
+/// A node counts once more for each this many bytes that a row about it may have.
+const BYTES_PER_NODE: usize = 1024;
+/// What a row has for each event, beside its name.
+const BYTES_PER_EVENT: usize = 128;
 const MOST_SPELLED_FRAMES: u64 = 4_000_000_000;
 /// A name counts as one frame more for each this many bytes.
 const BYTES_PER_FRAME: usize = 64;
+/// One stack is held in memory as it is written.
+const MOST_FRAMES_IN_A_STACK: u64 = 20_000_000;
+const MOST_COMPARED_COSTS: usize = 1_000_000_000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TooLarge {
     #[error("the call tree would have over 30 million frames; narrow it with --time or --comm, or leave out --by")]
     Tree,
-    #[error("its stacks, written out, would have over 4 billion frames; narrow it with --time, --comm or --ignore")]
+    #[error(
+        "its stacks, written out, would have over 4 billion frames, or one of them 20 million; narrow it with --time, --comm or --ignore"
+    )]
     Stacks,
+    #[error("its functions times its runs are over a billion; record fewer runs")]
+    Runs,
 }
 
-/// The sum of `cost` over the locations of every tallied stack.
-fn over_tallies(profile: &Profile, cost: impl Fn(u32) -> u64) -> u64 {
-    let costs: Vec<_> = (0..profile.locations.len() as u32).map(cost).collect();
+/// For each tally, the sum of `costs` over the locations of its stack.
+fn of_tallies(profile: &Profile, costs: &[u64]) -> impl Iterator<Item = u64> {
     let mut sums = vec![0; 2];
     profile.stacks[2..].iter().for_each(|top| sums.push(sums[top.parent as usize] + costs[top.location as usize]));
-    profile.tallies.keys().fold(0, |all: u64, source| all.saturating_add(sums[source.stack as usize]))
+    profile.tallies.keys().map(move |source| sums[source.stack as usize])
+}
+
+fn of_locations(profile: &Profile, cost: impl Fn(&Frame) -> usize) -> Vec<u64> {
+    let of_location = |location| profile.frames(location).iter().map(|frame| cost(frame) as u64).sum();
+    (0..profile.locations.len() as u32).map(of_location).collect()
 }
 
 /// For every report.
 pub fn check_tree(profile: &Profile, by: Option<By>) -> Result<(), TooLarge> {
-    let frames = |location| profile.frames(location).len() as u64;
-    if over_tallies(profile, frames) <= MOST_TREE_NODES {
+    check_trees(profile, by, |source| (source.event, 0))
+}
+
+/// For the one with a tree for each thread, which starts anew whenever that is renamed.
+pub fn check_timeline(profile: &Profile) -> Result<(), TooLarge> {
+    check_trees(profile, None, |source| (source.event, source.thread))
+}
+
+/// Within a group, each value of `tree` has a tree.
+fn check_trees(profile: &Profile, by: Option<By>, tree: fn(&Source) -> (u32, u32)) -> Result<(), TooLarge> {
+    let events = &profile.header.events[profile.sampled_events()];
+    let columns: usize = events.iter().map(|event| BYTES_PER_EVENT + event.name.len() + event.generic_name.len()).sum();
+    let costs = of_locations(profile, |frame| {
+        let function = &profile.functions[frame.function as usize];
+        1 + (columns + function.name.len() + profile.files[function.file as usize].len()) / BYTES_PER_NODE
+    });
+    let root = 1 + (columns / BYTES_PER_NODE) as u64;
+    if of_tallies(profile, &costs).fold(0, |all: u64, cost| all.saturating_add(root + cost)) <= MOST_TREE_NODES {
         return Ok(());
     }
     let (mut last_tree, mut trees, mut nodes) = (vec![0_u32; profile.stacks.len()], 0, 0);
     for mut group in groups::split(profile, 0, by) {
-        group.tallies.sort_by_key(|(source, _)| source.event);
-        for tallies in group.tallies.chunk_by(|a, b| a.0.event == b.0.event) {
-            trees += 1;
+        group.tallies.sort_by_key(|(source, _)| tree(source));
+        for tallies in group.tallies.chunk_by(|a, b| tree(&a.0) == tree(&b.0)) {
+            (trees, nodes) = (trees + 1, nodes + root);
             for mut stack in tallies.iter().map(|(source, _)| source.stack) {
                 while stack > CUT_STACK && std::mem::replace(&mut last_tree[stack as usize], trees) != trees {
                     let top = profile.stacks[stack as usize];
-                    (stack, nodes) = (top.parent, nodes + frames(top.location));
+                    (stack, nodes) = (top.parent, nodes + costs[top.location as usize]);
                 }
                 if nodes > MOST_TREE_NODES {
                     return Err(TooLarge::Tree);
@@ -51,10 +82,18 @@ pub fn check_tree(profile: &Profile, by: Option<By>) -> Result<(), TooLarge> {
 
 /// For those that go through each stack from end to end.
 pub fn check_stacks(profile: &Profile) -> Result<(), TooLarge> {
-    let length = |function: u32| 1 + (profile.functions[function as usize].name.len() / BYTES_PER_FRAME) as u64;
-    match over_tallies(profile, |location| profile.frames(location).iter().map(|frame| length(frame.function)).sum()) {
-        ..=MOST_SPELLED_FRAMES => Ok(()),
-        _ => Err(TooLarge::Stacks),
+    let costs =
+        of_locations(profile, |frame| 1 + profile.functions[frame.function as usize].name.len() / BYTES_PER_FRAME);
+    let add =
+        |all: u64, cost| Some(all + cost).filter(|&all| cost <= MOST_FRAMES_IN_A_STACK && all <= MOST_SPELLED_FRAMES);
+    of_tallies(profile, &costs).try_fold(0, add).map(drop).ok_or(TooLarge::Stacks)
+}
+
+/// For a comparison, which has each function's cost in each run.
+pub fn check_runs(profile: &Profile) -> Result<(), TooLarge> {
+    match profile.functions.len().saturating_mul(profile.runs.len()) {
+        ..=MOST_COMPARED_COSTS => Ok(()),
+        _ => Err(TooLarge::Runs),
     }
 }
 
@@ -85,6 +124,25 @@ mod tests {
     fn a_stack_that_many_threads_share_counts_once_for_each_tree() {
         let profile = recursion(100_000, 400, 1);
         assert_eq!([None, Some(By::Thread)].map(|by| check_tree(&profile, by)), [Ok(()), Err(TooLarge::Tree)]);
+    }
+
+    #[test]
+    fn a_thread_has_a_timeline_for_each_of_its_names() {
+        let mut profile = recursion(100_000, 400, 1);
+        profile.threads.iter_mut().for_each(|thread| thread.tid = 1);
+        assert_eq!((check_tree(&profile, Some(By::Thread)), check_timeline(&profile)), (Ok(()), Err(TooLarge::Tree)));
+    }
+
+    #[test]
+    fn a_long_name_counts_wherever_it_would_be_repeated() {
+        let checks = |depth, length| {
+            let mut profile = recursion(depth, 1, 1);
+            profile.functions[0].name = "f".repeat(length);
+            (check_tree(&profile, None), check_stacks(&profile))
+        };
+        assert_eq!(checks(500_000, 500), (Ok(()), Ok(())));
+        assert_eq!(checks(100_000, 64 << 10), (Ok(()), Err(TooLarge::Stacks)));
+        assert_eq!(checks(500_000, 64 << 10).0, Err(TooLarge::Tree));
     }
 
     #[test]

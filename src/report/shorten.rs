@@ -24,6 +24,11 @@ fn operator_length(rest: &str) -> Option<usize> {
     Some("operator".len() + SYMBOLS.iter().find(|known| symbol.starts_with(**known))?.len())
 }
 
+/// What follows the `[abi:cxx11]` that `rest` starts with.
+fn after_abi_tag(rest: &str) -> Option<&str> {
+    rest.strip_prefix("[abi:")?.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').strip_prefix(']')
+}
+
 /// `None` if the brackets don't pair up.
 fn shorten(name: &str, levels: usize, with_parameters: bool) -> Option<String> {
     const ANONYMOUS: &str = "(anonymous namespace)::";
@@ -37,9 +42,7 @@ fn shorten(name: &str, levels: usize, with_parameters: bool) -> Option<String> {
         let was_dropping = dropping > 0;
         if let Some(operator) = operator_length(rest) {
             length = operator;
-        } else if let Some(after) =
-            rest.strip_prefix(ANONYMOUS).or_else(|| Some(rest.strip_prefix("[abi:")?.split_once(']')?.1))
-        {
+        } else if let Some(after) = rest.strip_prefix(ANONYMOUS).or_else(|| after_abi_tag(rest)) {
             rest = after;
             continue;
         } else if c == '<' || c == '(' {

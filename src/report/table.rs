@@ -5,36 +5,46 @@ use std::io::{self, Write};
 /// A longer name pushes the rest of its own row along, and not the whole column.
 const WIDEST_TEXT: usize = 62;
 
+/// Cells are made twice, to be measured and to be written, so that no table has to fit in memory.
+pub trait Cells: ExactSizeIterator<Item = String> + Clone {}
+
+impl<T: ExactSizeIterator<Item = String> + Clone> Cells for T {}
+
 #[derive(Default)]
-pub struct Table {
+pub struct Table<'a> {
     /// Each has its two lines of heading, and then its cells, all padded.
-    columns: Vec<Vec<String>>,
+    columns: Vec<Box<dyn Iterator<Item = String> + 'a>>,
+    rows: usize,
 }
 
-impl Table {
-    pub fn figures(&mut self, heading: [&str; 2], least_width: usize, cells: impl Iterator<Item = String>) {
-        let (cells, width) = measured(heading, cells);
-        self.columns.push(cells.iter().map(|cell| format!("{cell:>0$}", width.max(least_width))).collect());
+impl<'a> Table<'a> {
+    pub fn figures(&mut self, heading: [&str; 2], least_width: usize, cells: impl Cells + 'a) {
+        self.add(heading, cells, move |cell, width| format!("{cell:>0$}", width.max(least_width)));
     }
 
-    pub fn text(&mut self, heading: &str, cells: impl Iterator<Item = String>) {
-        let (cells, width) = measured(["", heading], cells);
-        self.columns.push(cells.iter().map(|cell| format!("{cell:0$}", width.min(WIDEST_TEXT))).collect());
+    pub fn text(&mut self, heading: &str, cells: impl Cells + 'a) {
+        self.add(["", heading], cells, |cell, width| {
+            let padding = width.min(WIDEST_TEXT).saturating_sub(cell.chars().count());
+            cell + &" ".repeat(padding)
+        });
+    }
+
+    fn add(&mut self, heading: [&str; 2], cells: impl Cells + 'a, pad: impl Fn(String, usize) -> String + 'a) {
+        self.rows = cells.len();
+        let cells = heading.map(String::from).into_iter().chain(cells);
+        let width = cells.clone().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        self.columns.push(Box::new(cells.map(move |cell| pad(cell, width.min(u16::MAX.into())))));
     }
 
     /// After an empty line. A table without rows is left out.
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Some(lines) = self.columns.first().map(Vec::len).filter(|&lines| lines > 2) else { return Ok(()) };
+    pub fn write(mut self, out: &mut dyn Write) -> io::Result<()> {
+        if self.rows == 0 {
+            return Ok(());
+        }
         writeln!(out)?;
-        (0..lines).try_for_each(|line| {
-            let cells: Vec<_> = self.columns.iter().map(|column| column[line].as_str()).collect();
+        (0..2 + self.rows).try_for_each(|_| {
+            let cells: Vec<_> = self.columns.iter_mut().filter_map(Iterator::next).collect();
             writeln!(out, "{}", cells.join("  ").trim_end())
         })
     }
-}
-
-fn measured(heading: [&str; 2], cells: impl Iterator<Item = String>) -> (Vec<String>, usize) {
-    let cells: Vec<_> = heading.map(String::from).into_iter().chain(cells).collect();
-    let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-    (cells, width)
 }

@@ -1,11 +1,12 @@
 //! One event of a profile, ready to print.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::call_tree::{CallTree, Grain, Item};
+use super::call_tree::{CallTree, Grain, Item, Placements};
 use super::calls::{self, Calls};
 use super::costs::{self, Cost};
 use super::events::OtherEvent;
@@ -31,6 +32,7 @@ pub struct View<'a> {
     pub options: Options,
     pub(super) tree: CallTree,
     pub(super) labels: Rc<Labels>,
+    placements: Rc<RefCell<Placements>>,
     pub(super) groups: Vec<Group>,
     /// For a part, the total of all parts.
     whole: Option<Tally>,
@@ -42,20 +44,27 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     pub fn new(profile: &'a Profile, options: Options) -> Self {
         let labels = Rc::new(Labels::new(profile, options.full_names));
-        Self::of(profile, options, labels, groups::split(profile, options.event, options.by), None)
+        let placements = Rc::new(RefCell::new(Placements::new(profile)));
+        Self::of(profile, options, labels, placements, groups::split(profile, options.event, options.by), None)
     }
 
     fn of(
         profile: &'a Profile,
         options: Options,
         labels: Rc<Labels>,
+        placements: Rc<RefCell<Placements>>,
         groups: Vec<Group>,
         whole: Option<Tally>,
     ) -> Self {
         let tree_of = |event: usize| {
-            CallTree::new(profile, &groups, Grain::Functions, !options.no_inline, |source| {
-                source.event as usize == event
-            })
+            CallTree::new(
+                profile,
+                &groups,
+                Grain::Functions,
+                !options.no_inline,
+                &mut placements.borrow_mut(),
+                |source| source.event as usize == event,
+            )
         };
         let others = profile.sampled_events().filter(|&event| options.with_other_events && event != options.event);
         let other_events: Vec<_> = others.map(|event| OtherEvent::new(event, &tree_of(event))).collect();
@@ -71,13 +80,20 @@ impl<'a> View<'a> {
         functions.extend(
             unseen.into_iter().filter(|&function| listed.insert(function)).map(|function| (function, Cost::default())),
         );
-        Self { profile, options, functions, other_events, calls, tree, labels, groups, whole }
+        Self { profile, options, functions, other_events, calls, tree, labels, placements, groups, whole }
     }
 
     /// Another tree of this view's event, from the tallies that `is_wanted` accepts.
     pub(super) fn tree_of(&self, grain: Grain, is_wanted: impl Fn(&Source) -> bool) -> CallTree {
         let is_wanted = |source: &Source| source.event as usize == self.options.event && is_wanted(source);
-        CallTree::new(self.profile, &self.groups, grain, !self.options.no_inline, is_wanted)
+        CallTree::new(
+            self.profile,
+            &self.groups,
+            grain,
+            !self.options.no_inline,
+            &mut self.placements.borrow_mut(),
+            is_wanted,
+        )
     }
 
     /// Those of this view's event, in a fixed order.
@@ -94,10 +110,10 @@ impl<'a> View<'a> {
             .iter()
             .filter(|_| self.options.by.is_some())
             .map(|group| {
-                let alone = vec![group.clone()];
+                let (labels, placements, whole) = (self.labels.clone(), self.placements.clone(), self.tree.total());
                 (
                     group.key.as_str(),
-                    Self::of(self.profile, self.options, self.labels.clone(), alone, Some(self.tree.total())),
+                    Self::of(self.profile, self.options, labels, placements, vec![group.clone()], Some(whole)),
                 )
             })
             .filter(|(_, part)| !part.functions.is_empty() || !part.is_empty())

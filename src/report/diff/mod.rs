@@ -32,10 +32,12 @@ impl Sides {
         let [old, new] = ranges.map(|(name, runs): (_, Range<u32>)| {
             let whole: Vec<_> = runs.clone().filter(|&run| !profile.runs[run as usize].is_cut_short).collect();
             if whole.is_empty() {
-                profile.warn(format!("the {name} recording was cut short, so its costs are too low; record it again"));
+                profile
+                    .warnings
+                    .push(format!("the {name} recording was cut short, so its costs are too low; record it again"));
                 return runs.collect();
             } else if whole.len() < runs.len() {
-                profile.warn(format!("a run of the {name} profile was cut short, and is left out"));
+                profile.warnings.push(format!("a run of the {name} profile was cut short, and is left out"));
             }
             whole
         });

@@ -16,7 +16,7 @@ pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()>
     let mut table = Table::default();
     for (index, heading) in HEADINGS.into_iter().enumerate() {
         let heading = if heading == "%" { ["change", "%"] } else { [heading, view.unit()] };
-        table.figures(heading, 0, rows.iter().map(|row| comparison.figures(row)[index].clone()));
+        table.figures(heading, 0, rows.iter().map(move |row| comparison.figures(row)[index].clone()));
     }
     table.text("verdict", rows.iter().map(|row| verdict(row)));
     table.text("name", rows.iter().map(|row| comparison.name(row)));
