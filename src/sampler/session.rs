@@ -7,7 +7,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::cadence::Cadence;
 use super::handover::Handovers;
-use super::launch::{LaunchError, wait};
+use super::launch::{LaunchError, Waited, wait};
 use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
 use super::order::Order;
 use super::stream::{Body, Record, Totals, now};
@@ -128,6 +128,7 @@ impl<'a, O: Observer> Session<'a, O> {
                 }
             }
             next_look = self.tracer.as_mut().map_or(Duration::MAX, Tracer::look);
+            next_look = next_look.min(self.meet_foreseen_stop());
 
             let is_ready_to_suspend =
                 self.tracer.as_ref().is_none_or(|tracer| self.target_pid().is_none_or(|pid| tracer.is_suspended(pid)));
@@ -211,16 +212,27 @@ impl<'a, O: Observer> Session<'a, O> {
                 break;
             }
             match wait(-1, libc::WNOHANG | libc::__WALL) {
-                Ok(Some(waited)) => {
-                    self.target.iter_mut().for_each(|target| target.take_status(&waited));
-                    self.tracer.iter_mut().for_each(|tracer| tracer.take_status(waited.id, waited.status));
-                }
+                Ok(Some(waited)) => self.take_status(&waited),
                 Ok(None) => return true,
                 Err(_) => return false,
             }
         }
         Signals::wake();
         true
+    }
+
+    /// Returns how long until the next one.
+    fn meet_foreseen_stop(&mut self) -> Duration {
+        let poll = || wait(-1, libc::WNOHANG | libc::__WALL).ok().flatten();
+        if let Some(waited) = self.tracer.as_mut().and_then(|tracer| tracer.vigil.keep(poll)) {
+            self.take_status(&waited);
+        }
+        self.tracer.as_ref().map_or(Duration::MAX, |tracer| tracer.vigil.until_due())
+    }
+
+    fn take_status(&mut self, waited: &Waited) {
+        self.target.iter_mut().for_each(|target| target.take_status(waited));
+        self.tracer.iter_mut().for_each(|tracer| tracer.take_status(waited.id, waited.status));
     }
 
     /// A call that is half done by the tracer must not be left so.

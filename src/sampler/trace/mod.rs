@@ -18,6 +18,7 @@ mod stepping;
 mod stops;
 mod thread;
 mod ticks;
+mod vigil;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,6 +27,7 @@ use self::maps::Maps;
 use self::refusal::explain_refusal;
 pub use self::refusal::try_tracing;
 use self::thread::Thread;
+use self::vigil::Vigil;
 use super::{Body, Calls, Record, SampledEvent, Scope, now};
 use crate::counter::Subject;
 
@@ -70,6 +72,7 @@ pub struct Tracer {
     records: Vec<Record>,
     pub calls: Option<Calls>,
     pub report: TraceReport,
+    pub vigil: Vigil,
 }
 
 impl Tracer {
@@ -90,6 +93,7 @@ impl Tracer {
             records: Vec::new(),
             calls: None,
             report: TraceReport::default(),
+            vigil: Vigil::new(),
         }
     }
 

@@ -73,9 +73,12 @@ impl Tracer {
             return ptrace::resume(tid, how, delivered);
         }
         ptrace::resume(tid, how, delivered);
-        // Finds the CPU that its next sample will be on, now that it isn't kept waiting.
-        if signal == OVERFLOW_SIGNAL && now() - thread.last_refresh > SHORTEST_REFRESH_NS {
-            self.refresh(&mut thread);
+        if signal == OVERFLOW_SIGNAL {
+            thread.rhythm.beat(thread.last_signal, now()).into_iter().for_each(|time| self.vigil.expect(tid, time));
+            // Finds the CPU that its next sample will be on, now that it isn't kept waiting.
+            if now() - thread.last_refresh > SHORTEST_REFRESH_NS {
+                self.refresh(&mut thread);
+            }
         }
         self.threads.insert(tid, thread);
     }

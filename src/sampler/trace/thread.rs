@@ -7,6 +7,7 @@ use super::memory::Bounds;
 use super::overflow::Overflows;
 use super::probe::{Probe, Stat, Usage};
 use super::repair::Repair;
+use super::vigil::Rhythm;
 use crate::sampler::arch::Context;
 use crate::sampler::{Task, now};
 
@@ -42,6 +43,7 @@ pub struct Thread {
     /// It is in a system call that makes memory executable.
     pub is_mapping_code: bool,
     pub last_signal: u64,
+    pub rhythm: Rhythm,
     pub next_look: u64,
     /// When it was last looked at or sampled, and what it had used by then.
     pub last_look: u64,
@@ -85,6 +87,7 @@ impl Thread {
             memory_may_have_changed: true,
             is_mapping_code: false,
             last_signal: time,
+            rhythm: Rhythm::default(),
             next_look: time,
             last_look: time,
             credit: 0,

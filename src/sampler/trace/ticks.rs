@@ -73,6 +73,7 @@ impl Tracer {
         }
         self.refresh_maps(thread);
         thread.is_interrupted = ptrace::interrupt(thread.task.tid).is_ok();
+        self.vigil.expect(thread.task.tid, time);
         1
     }
 
