@@ -4,8 +4,8 @@ use std::sync::mpsc::Sender;
 
 use rustc_hash::FxHashMap;
 
-use crate::sampler::{Hint, Sample, Signals, Taken, Task};
-use crate::unwind::Stop;
+use crate::sampler::{Hint, Hollow, Sample, Signals, Taken, Task};
+use crate::unwind::{Stop, Stride};
 
 /// A stack that uses less than this would fit in a ring with room to spare.
 const SHALLOW_BYTES: u64 = 24 << 10;
@@ -17,6 +17,12 @@ const SAMPLES_PER_TOLERATED_CUT: u64 = 200;
 /// ...or this many in a row.
 const LONGEST_CUT_RUN: u32 = 50;
 
+/// Leaving out less than this saves less than the second system call costs.
+const SMALLEST_HOLLOW: u64 = 64 << 10;
+/// Saved registers lie this near to a return address.
+const HOLLOW_MARGIN: u64 = 4 << 10;
+const SAMPLES_TO_TRUST_A_HOLLOW: u32 = 16;
+
 /// How one sample's unwinding went.
 pub struct Unwound {
     pub stop: Stop,
@@ -24,6 +30,7 @@ pub struct Unwound {
     pub is_certain: bool,
     /// How far above the stack pointer it read.
     pub reach: u64,
+    pub longest_stride: Stride,
 }
 
 #[derive(Default)]
@@ -33,6 +40,37 @@ struct History {
     cut_run: u32,
     is_deep: bool,
     shallow_run: u32,
+    largest_frame: LargestFrame,
+}
+
+/// Follows a traced thread's largest frame.
+#[derive(Default)]
+struct LargestFrame {
+    stride: Stride,
+    steady_run: u32,
+    has_hollow: bool,
+    /// A hollow has cut one of the thread's stacks.
+    has_misled: bool,
+}
+
+impl LargestFrame {
+    /// Gives what to leave out of the copies from now on, if that has changed.
+    fn add(&mut self, stop: Stop, stride: Stride) -> Option<Option<Hollow>> {
+        if stop == Stop::StackEnded && std::mem::take(&mut self.has_hollow) {
+            self.has_misled = true;
+            return Some(None);
+        }
+        self.steady_run = if stride == self.stride { self.steady_run.saturating_add(1) } else { 1 };
+        self.stride = stride;
+        let Stride { from, word_at_from, length } = stride;
+        (self.steady_run == SAMPLES_TO_TRUST_A_HOLLOW && length >= SMALLEST_HOLLOW && !self.has_misled).then(|| {
+            self.has_hollow = true;
+            Some(Hollow {
+                addresses: from + HOLLOW_MARGIN..from + length - HOLLOW_MARGIN,
+                witness: (from, word_at_from),
+            })
+        })
+    }
 }
 
 impl History {
@@ -80,12 +118,23 @@ impl Hints {
             Taken::Stopped => self.threads.get_mut(&task.tid).filter(|history| history.is_deep).and_then(|history| {
                 history.shallow_run = if unwound.reach < SHALLOW_BYTES { history.shallow_run + 1 } else { 0 };
                 (history.shallow_run == SHALLOW_SAMPLES_TO_LEAVE).then(|| {
-                    *history = History::default();
+                    *history =
+                        History { largest_frame: std::mem::take(&mut history.largest_frame), ..History::default() };
                     Hint::Shallow(task)
                 })
             }),
         };
-        if hint.is_some_and(|hint| self.sender.send(hint).is_ok()) {
+        hint.into_iter().for_each(|hint| self.send(hint));
+        if sample.taken == Taken::Stopped {
+            let largest_frame = &mut self.threads.entry(task.tid).or_default().largest_frame;
+            if let Some(hollow) = largest_frame.add(unwound.stop, unwound.longest_stride) {
+                self.send(Hint::Hollow(task, hollow));
+            }
+        }
+    }
+
+    fn send(&self, hint: Hint) {
+        if self.sender.send(hint).is_ok() {
             Signals::wake();
         }
     }
@@ -93,7 +142,7 @@ impl Hints {
 
 #[cfg(test)]
 mod tests {
-    use super::History;
+    use super::*;
 
     #[test]
     fn rare_cuts_are_tolerated_and_a_run_of_them_is_not() {
@@ -104,5 +153,18 @@ mod tests {
         assert_eq!(first_hint(|sample| sample % 300 == 299), None);
         assert_eq!(first_hint(|sample| sample % 100 == 99), Some(99));
         assert_eq!(first_hint(|sample| sample >= 90_000), Some(90_049));
+    }
+
+    #[test]
+    fn a_steady_huge_frame_is_hollow_until_that_cuts_a_stack() {
+        let mut frame = LargestFrame::default();
+        let mut hints = |stop, word_at_from, length| -> Vec<_> {
+            (0..100).filter_map(|_| frame.add(stop, Stride { from: 0x10_000, word_at_from, length })).collect()
+        };
+        assert_eq!(hints(Stop::Outermost, 7, 0x1000), []);
+        let hollow = Hollow { addresses: 0x11_000..0x2f_000, witness: (0x10_000, 7) };
+        assert_eq!(hints(Stop::Outermost, 7, 0x20_000), [Some(hollow)]);
+        assert_eq!(hints(Stop::StackEnded, 7, 0x1000), [None]);
+        assert_eq!(hints(Stop::Outermost, 8, 0x20_000), []);
     }
 }

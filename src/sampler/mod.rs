@@ -34,5 +34,5 @@ pub use sampled_event::SampledEvent;
 pub use session::Session;
 pub use signals::Signals;
 pub use stream::{Body, CountedCalls, FileIdentity, Mapping, Record, Sample, Taken, Task, Totals, UserState, now};
-pub use trace::{Hint, Pacing, try_tracing};
+pub use trace::{Hint, Hollow, Pacing, try_tracing};
 pub use watch::{Scope, Watch, process_of};

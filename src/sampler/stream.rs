@@ -122,7 +122,7 @@ pub struct UserState {
     pub registers: [u64; REGISTER_COUNT],
     /// Memory from the stack pointer up.
     pub stack: Vec<u8>,
-    /// The stack that a signal handler has left, with its address.
+    /// The stack that a signal handler has left, or the part beyond a huge frame, with its address.
     pub other_stack: Option<(u64, Vec<u8>)>,
 }
 

@@ -15,13 +15,15 @@ use super::binary::Binary;
 use super::content::corrupt;
 use super::debug_files;
 use super::elf::ElfFile;
+use super::units::{Cover, Single, UnitIndex};
 use crate::address::LinkAddress;
 
 pub type Slice<'a> = EndianSlice<'a, NativeEndian>;
 
 pub struct DebugInfo<'a> {
     pub dwarf: Arc<Dwarf<Slice<'a>>>,
-    context: Context<Slice<'a>>,
+    index: UnitIndex<'a>,
+    all_units: OnceCell<gimli::Result<Context<Slice<'a>>>>,
     binary: Arc<Binary>,
     arena: &'a Arena<Vec<u8>>,
     packages: OnceCell<Vec<DwarfPackage<Slice<'a>>>>,
@@ -54,13 +56,11 @@ impl<'a> DebugInfo<'a> {
             dwarf.load_sup(|id| section(&supplement, needed(id).map(SectionId::name), arena))?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let dwarf = Arc::new(dwarf);
-        let context = Context::from_arc_dwarf(dwarf.clone()).map_err(corrupt)?;
-        let binary = binary.clone();
         Ok(Some(Self {
-            dwarf,
-            context,
-            binary,
+            index: UnitIndex::read(&dwarf).unwrap_or_default(),
+            all_units: OnceCell::new(),
+            dwarf: Arc::new(dwarf),
+            binary: binary.clone(),
             arena,
             packages: OnceCell::new(),
             has_missed_split_unit: Cell::new(false),
@@ -68,13 +68,29 @@ impl<'a> DebugInfo<'a> {
     }
 
     pub fn find(&self, LinkAddress(address): LinkAddress) -> gimli::Result<Option<Found<'_, 'a>>> {
-        let mut found = self.complete(self.context.find_frames(address))?;
+        match self.index.cover(&self.dwarf, address) {
+            Cover::Nothing => return Ok(None),
+            Cover::One(Single { unit, context }) => {
+                if let Ok(frames) = self.frames(context, address) {
+                    return Ok(Some(Found { unit: unit.unit_ref(&self.dwarf), frames }));
+                }
+            }
+            Cover::Unclear => {}
+        }
+        let context = self.all_units.get_or_init(|| Context::from_arc_dwarf(self.dwarf.clone()));
+        let context = context.as_ref().map_err(|error| *error)?;
+        let frames = self.frames(context, address)?;
+        Ok(self.complete(context.find_dwarf_and_unit(address)).map(|unit| Found { unit, frames }))
+    }
+
+    fn frames<'d>(&self, context: &'d Context<Slice<'a>>, address: u64) -> gimli::Result<Vec<FoundFrame<'d>>> {
+        let mut found = self.complete(context.find_frames(address))?;
         let mut frames = Vec::new();
         while let Some(frame) = found.next()? {
             let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
             frames.push(FoundFrame { entry: frame.dw_die_offset, file, line: line.unwrap_or(0) });
         }
-        Ok(self.complete(self.context.find_dwarf_and_unit(address)).map(|unit| Found { unit, frames }))
+        Ok(frames)
     }
 
     fn complete<L: LookupContinuation<Buf = Slice<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {

@@ -23,6 +23,7 @@ mod strings;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod units;
 
 pub use binary::Binary;
 pub use debug_files::SearchPath;

@@ -41,16 +41,27 @@ impl Registers {
     }
 }
 
+/// Two words of a stack that were read one after the other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stride {
+    pub from: u64,
+    pub word_at_from: u64,
+    pub length: u64,
+}
+
 /// Copies of a thread's stacks, each with the address of its first byte.
 pub struct Stack<'a> {
     copies: &'a [(u64, &'a [u8])],
     reach: Cell<u64>,
+    /// An address, and the word there.
+    last_read: Cell<Option<(u64, u64)>>,
+    longest_stride: Cell<Stride>,
 }
 
 impl<'a> Stack<'a> {
     /// The first copy starts at the stack pointer.
     pub fn new(copies: &'a [(u64, &'a [u8])]) -> Self {
-        Self { copies, reach: Cell::new(0) }
+        Self { copies, reach: Cell::new(0), last_read: Cell::new(None), longest_stride: Cell::default() }
     }
 
     /// How far from the stack pointer the reads have gone.
@@ -58,9 +69,20 @@ impl<'a> Stack<'a> {
         self.reach.get()
     }
 
+    /// Up the stack, and so across its largest frame.
+    pub fn longest_stride(&self) -> Stride {
+        self.longest_stride.get()
+    }
+
     pub(super) fn read(&self, address: u64, size: u8) -> Result<u64, Stop> {
         self.reach.set(self.reach.get().max(self.copies.first().map_or(0, |(start, _)| address.abs_diff(*start))));
-        self.peek(address, size).ok_or(Stop::StackEnded)
+        let word = self.peek(address, size).ok_or(Stop::StackEnded)?;
+        if let Some((from, word_at_from)) = self.last_read.replace(Some((address, word)))
+            && address.saturating_sub(from) > self.longest_stride.get().length
+        {
+            self.longest_stride.set(Stride { from, word_at_from, length: address - from });
+        }
+        Ok(word)
     }
 
     /// Doesn't count towards the reach.

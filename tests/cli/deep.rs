@@ -45,6 +45,14 @@ fn a_megabyte_of_recursion_a_huge_frame_and_an_alternate_stack() {
 }
 
 #[test]
+fn a_recursion_is_whole_where_a_huge_frame_has_just_been() {
+    let recorded = with("timed").record_with(&format!("{SIGNAL} ./timed wide-and-deep 0.7"));
+    let recursion = format!("main;{}shift", "descend;".repeat(250));
+    assert!(recorded.share("main;wide_shift;shift") > 0.3 && recorded.share(&recursion) > 0.3);
+    assert_eq!(recorded.share("descend"), recorded.share("main;descend"));
+}
+
+#[test]
 fn there_is_no_frame_limit() {
     let recorded = Scratch::with("stacks").record("--via signal -e page-faults:u -c 100 ./stacks recurse 20000");
     recorded.assert_whole(&format!("main;{}leaf", "recurse;".repeat(20_000)), 1000);

@@ -151,7 +151,9 @@ impl Tracer {
         if let Some(maps) = &mut self.maps {
             maps.require(task, user.pc, &mut self.records);
         }
-        (user.stack, user.other_stack) = thread.bounds.copy(task.tid, stack_pointer);
+        let in_parts = (taken == Taken::Stopped).then(|| thread.bounds.copy_around_hollow(task.tid, stack_pointer));
+        (user.stack, user.other_stack) =
+            in_parts.flatten().unwrap_or_else(|| thread.bounds.copy(task.tid, stack_pointer));
         let mut user = Some(user);
         for (index, Due { event, weight, kernel }) in due.into_iter().enumerate() {
             let user = if index == last { user.take() } else { user.clone() };

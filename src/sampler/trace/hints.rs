@@ -1,16 +1,18 @@
 //! Takes threads on, and lets them go, as the unwinder finds out about their stacks.
 
 use super::thread::Thread;
-use super::{Pacing, Tracer, explain_refusal, ptrace};
+use super::{Hollow, Pacing, Tracer, explain_refusal, ptrace};
 use crate::sampler::{Body, SampledEvent, Task, procfs};
 
 /// What the unwinder has found out about a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hint {
     /// Its stacks are beyond a ring's copy.
     Deep(Task),
     /// They have long been within it again.
     Shallow(Task),
+    /// This much of its stack needn't be copied.
+    Hollow(Task, Option<Hollow>),
     /// Its process's waits can't be unwound from the stack pointer alone.
     NeedsRegisters(Task),
     /// Its process has a sanitizer runtime, which must be free to trace it.
@@ -27,6 +29,11 @@ impl Tracer {
             }
             (Hint::Shallow(task), _) if !self.follows_all() => {
                 self.threads.get_mut(&task.tid).into_iter().for_each(|thread| thread.is_leaving = true)
+            }
+            (Hint::Hollow(task, hollow), _) => {
+                if let Some(thread) = self.threads.get_mut(&task.tid) {
+                    thread.bounds.hollow = hollow;
+                }
             }
             (Hint::NeedsRegisters(task), _) if self.needs_registers.insert(task.pid) => {
                 self.threads

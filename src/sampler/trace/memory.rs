@@ -41,12 +41,24 @@ pub fn words(tid: u32, address: u64, count: usize) -> Option<Vec<u64>> {
     (bytes.len() == 8 * count).then(|| bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect())
 }
 
+/// The inside of a huge frame, which unwinding steps over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hollow {
+    pub addresses: Range<u64>,
+    /// An address just below, and the word that is there while the frame is.
+    pub witness: (u64, u64),
+}
+
+/// The bytes from the stack pointer up, and others with their address.
+type Copies = (Vec<u8>, Option<(u64, Vec<u8>)>);
+
 /// Where one thread's own stack ends.
 #[derive(Clone, Default)]
 pub struct Bounds {
     pub thread_pointer: u64,
     /// All that the first thread's stack may grow to.
     pub main_stack: Range<u64>,
+    pub hollow: Option<Hollow>,
 }
 
 impl Bounds {
@@ -60,7 +72,7 @@ impl Bounds {
     }
 
     /// The stack in use and, in a handler on an alternate stack, the one that it interrupted.
-    pub fn copy(&self, tid: u32, stack_pointer: u64) -> (Vec<u8>, Option<(u64, Vec<u8>)>) {
+    pub fn copy(&self, tid: u32, stack_pointer: u64) -> Copies {
         let copy_from = |pointer| read(tid, pointer, self.length_from(pointer).unwrap_or(LARGEST_GUESS) as usize);
         let stack = copy_from(stack_pointer);
         // An alternate stack is seldom inside the thread's own, so that gets only a short search.
@@ -69,6 +81,19 @@ impl Bounds {
         let interrupted =
             interrupted_stack_pointer(stack_pointer, searched).map(|pointer| (pointer, copy_from(pointer)));
         (stack, interrupted)
+    }
+
+    /// `None` unless the huge frame is still there. All bytes are fresh, so an error can only cut a stack.
+    pub fn copy_around_hollow(&self, tid: u32, stack_pointer: u64) -> Option<Copies> {
+        let Hollow { addresses, witness: (address, word) } = self.hollow.as_ref()?;
+        let (offset, length) = (address.checked_sub(stack_pointer)?, self.length_from(stack_pointer)?);
+        let length_above = (stack_pointer + length).checked_sub(addresses.end)?;
+        let below = read(tid, stack_pointer, (addresses.start - stack_pointer) as usize);
+        let found = u64::from_ne_bytes(*below.get(offset as usize..)?.first_chunk()?);
+        let searched = &below[..below.len().min(LARGEST_SIGNAL_FRAME as usize)];
+        // The low half is the whole word of a 32-bit program.
+        (found as u32 == *word as u32 && interrupted_stack_pointer(stack_pointer, searched).is_none())
+            .then(|| (below, Some((addresses.end, read(tid, addresses.end, length_above as usize)))))
     }
 }
 
@@ -83,4 +108,23 @@ fn interrupted_stack_pointer(stack_pointer: u64, stack: &[u8]) -> Option<u64> {
         word(index + SAVED_STACK_POINTER_OFFSET / 8)
             .filter(|saved| is_at_top && word(index - 1) == Some(0) && !alternate.contains(saved))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hollow_is_left_out_only_while_its_witness_stands() {
+        let stack: Vec<u64> = (0..1000).collect();
+        let at = |index: u64| stack.as_ptr() as u64 + 8 * index;
+        let copy = |word, from| {
+            let hollow = Some(Hollow { addresses: at(20)..at(990), witness: (at(10), word) });
+            Bounds { thread_pointer: at(1000), main_stack: 0..0, hollow }
+                .copy_around_hollow(std::process::id(), at(from))
+        };
+        let bytes = |words: Range<u64>| words.flat_map(u64::to_ne_bytes).collect::<Vec<_>>();
+        assert_eq!(copy(10, 5), Some((bytes(5..20), Some((at(990), bytes(990..1000))))));
+        assert_eq!([copy(11, 5), copy(10, 11)], [None, None]);
+    }
 }

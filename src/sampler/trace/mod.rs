@@ -24,6 +24,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::hints::Hint;
 use self::maps::Maps;
+pub use self::memory::Hollow;
 use self::refusal::explain_refusal;
 pub use self::refusal::try_tracing;
 use self::thread::Thread;

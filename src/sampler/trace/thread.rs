@@ -73,7 +73,7 @@ impl Thread {
             probe,
             stat,
             last_refresh: time,
-            bounds: Bounds { thread_pointer: 0, main_stack },
+            bounds: Bounds { main_stack, ..Bounds::default() },
             overflows: None,
             repair: None,
             in_handler: None,
