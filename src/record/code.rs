@@ -14,7 +14,7 @@ use super::processes::{AddressSpace, Process};
 use super::rules::Rules;
 use crate::address::{FileOffset, LinkAddress, RuntimeAddress};
 use crate::profile::{self, Module, ModuleKind};
-use crate::symbolize::{Binary, KernelSymbols};
+use crate::symbolize::Binary;
 use crate::unwind::{CallSite, Code, CodeAddress, Prologue, Rule};
 
 pub const KERNEL_MODULE: &str = "[kernel]";
@@ -114,7 +114,6 @@ impl Images {
 
     pub fn kernel_location(&mut self, address: RuntimeAddress, catalog: &mut Catalog) -> u32 {
         *self.bare_locations.entry(address).or_insert_with(|| {
-            KernelSymbols::read_ahead();
             let module = catalog.special_module(KERNEL_MODULE, ModuleKind::Kernel);
             let location = catalog.add_location(module, address.0);
             self.naming.submit(Job { location, module, subject: Subject::Kernel(address) });

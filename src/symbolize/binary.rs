@@ -72,7 +72,6 @@ impl Binary {
             }
             table.finish();
             table.add_stubs(plt::stubs(&self.file, &table));
-            table.finish();
             table
         })
     }

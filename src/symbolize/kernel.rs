@@ -1,6 +1,5 @@
 //! The kernel's function names, from /proc/kallsyms.
 
-use std::ops::Range;
 use std::sync::{Once, OnceLock};
 
 use super::demangle;
@@ -12,8 +11,8 @@ const LARGEST_FUNCTION: u64 = 256 << 10;
 #[derive(Default)]
 pub struct KernelSymbols {
     text: String,
-    /// Each symbol's address and the rest of its line, sorted.
-    lines: Vec<(u64, Range<usize>)>,
+    /// Each symbol's address and where the rest of its line starts, sorted.
+    lines: Vec<(u64, usize)>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -30,24 +29,20 @@ impl KernelSymbols {
         SYMBOLS.get_or_init(|| Self::parse(std::fs::read_to_string("/proc/kallsyms").unwrap_or_default()))
     }
 
-    /// The kernel takes a tenth of a second to list them, in which a short program's own names can be read.
+    /// The kernel takes longer to list them than a short program runs.
     pub fn read_ahead() {
         static STARTED: Once = Once::new();
         STARTED.call_once(|| drop(std::thread::Builder::new().name("kallsyms".into()).spawn(Self::shared)));
     }
 
     fn parse(text: String) -> Self {
-        let mut lines = Vec::new();
-        let mut start = 0;
-        for line in text.split_terminator('\n') {
+        let parse_line = |line: &str| {
+            let digits = &line[..line.bytes().position(|byte| byte == b' ')?];
             // A reader who may not see addresses gets zeros.
-            if let Some(digits) = line.bytes().position(|byte| byte == b' ').map(|end| &line[..end])
-                && let Ok(address @ 1..) = u64::from_str_radix(digits, 16)
-            {
-                lines.push((address, start + digits.len() + 1..start + line.len()));
-            }
-            start += line.len() + 1;
-        }
+            let address = u64::from_str_radix(digits, 16).ok().filter(|&address| address != 0)?;
+            Some((address, line.as_ptr().addr() - text.as_ptr().addr() + digits.len() + 1))
+        };
+        let mut lines: Vec<_> = text.split_terminator('\n').filter_map(parse_line).collect();
         lines.sort_by_key(|(address, _)| *address);
         Self { text, lines }
     }
@@ -74,7 +69,7 @@ impl KernelSymbols {
             .next_back()
             .filter(|aliases| address - aliases[0].0 < LARGEST_FUNCTION)?;
         let functions = aliases.iter().filter_map(|(_, line)| {
-            let (kind, rest) = self.text[line.clone()].split_once(' ')?;
+            let (kind, rest) = self.text[*line..].lines().next()?.split_once(' ')?;
             let (name, module) = rest.split_once('\t').map_or((rest, None), |(name, module)| (name, Some(module)));
             let is_code = matches!(kind, "t" | "T" | "w" | "W") && !matches!(name, "_etext" | "_einittext");
             is_code.then(|| KernelFunction { name: demangle::without_clone_suffixes(name), module })

@@ -15,6 +15,9 @@ use crate::address::LinkAddress;
 pub fn stubs(file: &ElfFile, symbols: &SymbolTable) -> Vec<(Range<LinkAddress>, String)> {
     let mut by_slot: FxHashMap<_, Vec<_>> = FxHashMap::default();
     arch::stubs(file).into_iter().for_each(|stub| by_slot.entry(stub.slot).or_default().push(stub.addresses));
+    if by_slot.is_empty() {
+        return Vec::new();
+    }
     let Ok(dynamic) = RawSymbols::read(file, elf::SHT_DYNSYM) else { return Vec::new() };
 
     let destination = |relocation: &Relocation| match relocation.symbol {

@@ -112,11 +112,13 @@ impl SymbolTable {
         });
     }
 
+    /// To a finished table.
     pub(super) fn add_stubs(&mut self, stubs: Vec<(Range<LinkAddress>, String)>) {
         let is_stub = |symbol: &Symbol| {
-            symbol.name.ends_with("$plt")
-                || symbol.name.ends_with("$pltgot")
-                || symbol.name.get(8..18) == Some(".plt_call.")
+            symbol.is_local()
+                && (symbol.name.ends_with("$plt")
+                    || symbol.name.ends_with("$pltgot")
+                    || symbol.name.get(8..18) == Some(".plt_call."))
         };
         // Some linkers name their stubs in their own way.
         self.symbols.retain(|symbol| !is_stub(symbol));
@@ -129,6 +131,9 @@ impl SymbolTable {
             rank: Rank::default(),
         };
         self.symbols.extend(stubs.into_iter().map(symbol));
+        // This sort is quick on what is nearly in order.
+        self.symbols.sort_by_key(|symbol| (symbol.addresses.start, symbol.rank));
+        self.trim();
     }
 
     /// The vDSO's functions often just jump to code that has no symbol. And their plain aliases
@@ -158,7 +163,11 @@ impl SymbolTable {
             aliases.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.name.cmp(&b.name)));
         }
         self.symbols.dedup_by(|a, b| a.addresses.start == b.addresses.start && *a.name == *b.name);
-        // A label inside a function is not a function.
+        self.trim();
+    }
+
+    /// Drops the labels inside functions, ends the others at the next symbol, and indexes the rest.
+    fn trim(&mut self) {
         let mut covered = LinkAddress(0)..LinkAddress(0);
         self.symbols.retain(|symbol| {
             if symbol.is_sized && symbol.addresses.end > covered.end {

@@ -43,6 +43,17 @@ fn a_debug_file_from_another_build_is_never_used() {
 }
 
 #[test]
+fn a_unit_is_found_whether_or_not_the_address_table_lists_it() {
+    for unlisted in ["chain.o", "other.o"] {
+        let scratch = Scratch::after(&format!(
+            "echo 'int other(int n) {{ return n + 1; }}' >other.c; gcc -O2 -g -c other.c $F/chain.c
+             objcopy -R .debug_aranges -R .rela.debug_aranges {unlisted}; gcc other.o chain.o -o chain"
+        ));
+        scratch.faults("./chain").assert_whole(CHAIN, 1000);
+    }
+}
+
+#[test]
 fn zlib_sections() {
     for kind in ["zlib", "zlib-gnu"] {
         let scratch = Scratch::with("chain");
