@@ -68,7 +68,10 @@ impl PendingFile {
     /// The file that had the name becomes `NAME.old`.
     pub fn commit_keeping_old(self) -> io::Result<()> {
         if self.temporary.is_some() && fs::metadata(&self.path).is_ok_and(|old| old.len() > 0) {
-            fs::rename(&self.path, self.path.with_added_extension("old"))?;
+            // With a link, there is no moment at which a kill leaves the name without a file.
+            let old = self.path.with_added_extension("old");
+            let _ = fs::remove_file(&old);
+            fs::hard_link(&self.path, &old).or_else(|_| fs::rename(&self.path, &old))?;
         }
         self.commit()
     }

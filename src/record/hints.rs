@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 use rustc_hash::FxHashMap;
 
 use crate::sampler::{Hint, Hollow, Sample, Signals, Taken, Task};
-use crate::unwind::{Stop, Stride};
+use crate::unwind::{Stop, Word};
 
 /// A stack that uses less than this would fit in a ring with room to spare.
 const SHALLOW_BYTES: u64 = 24 << 10;
@@ -17,8 +17,6 @@ const SAMPLES_PER_TOLERATED_CUT: u64 = 200;
 /// ...or this many in a row.
 const LONGEST_CUT_RUN: u32 = 50;
 
-/// Leaving out less than this saves less than the second system call costs.
-const SMALLEST_HOLLOW: u64 = 64 << 10;
 /// Saved registers lie this near to a return address.
 const HOLLOW_MARGIN: u64 = 4 << 10;
 const SAMPLES_TO_TRUST_A_HOLLOW: u32 = 16;
@@ -30,7 +28,7 @@ pub struct Unwound {
     pub is_certain: bool,
     /// How far above the stack pointer it read.
     pub reach: u64,
-    pub longest_stride: Stride,
+    pub from_huge_frame: Vec<Word>,
 }
 
 #[derive(Default)]
@@ -46,7 +44,7 @@ struct History {
 /// Follows a traced thread's largest frame.
 #[derive(Default)]
 struct LargestFrame {
-    stride: Stride,
+    reads: Vec<Word>,
     steady_run: u32,
     has_hollow: bool,
     /// A hollow has cut one of the thread's stacks.
@@ -55,20 +53,19 @@ struct LargestFrame {
 
 impl LargestFrame {
     /// Gives what to leave out of the copies from now on, if that has changed.
-    fn add(&mut self, stop: Stop, stride: Stride) -> Option<Option<Hollow>> {
+    fn add(&mut self, stop: Stop, reads: &[Word]) -> Option<Option<Hollow>> {
         if stop == Stop::StackEnded && std::mem::take(&mut self.has_hollow) {
             self.has_misled = true;
             return Some(None);
         }
-        self.steady_run = if stride == self.stride { self.steady_run.saturating_add(1) } else { 1 };
-        self.stride = stride;
-        let Stride { from, word_at_from, length } = stride;
-        (self.steady_run == SAMPLES_TO_TRUST_A_HOLLOW && length >= SMALLEST_HOLLOW && !self.has_misled).then(|| {
+        if reads != self.reads {
+            (self.reads, self.steady_run) = (reads.to_vec(), 0);
+        }
+        self.steady_run = self.steady_run.saturating_add(1);
+        let [(below, _), (above, _)] = *reads.first_chunk()?;
+        (self.steady_run == SAMPLES_TO_TRUST_A_HOLLOW && !self.has_misled).then(|| {
             self.has_hollow = true;
-            Some(Hollow {
-                addresses: from + HOLLOW_MARGIN..from + length - HOLLOW_MARGIN,
-                witness: (from, word_at_from),
-            })
+            Some(Hollow { addresses: below + HOLLOW_MARGIN..above - HOLLOW_MARGIN, witnesses: reads.to_vec() })
         })
     }
 }
@@ -127,7 +124,7 @@ impl Hints {
         hint.into_iter().for_each(|hint| self.send(hint));
         if sample.taken == Taken::Stopped {
             let largest_frame = &mut self.threads.entry(task.tid).or_default().largest_frame;
-            if let Some(hollow) = largest_frame.add(unwound.stop, unwound.longest_stride) {
+            if let Some(hollow) = largest_frame.add(unwound.stop, &unwound.from_huge_frame) {
                 self.send(Hint::Hollow(task, hollow));
             }
         }
@@ -158,13 +155,12 @@ mod tests {
     #[test]
     fn a_steady_huge_frame_is_hollow_until_that_cuts_a_stack() {
         let mut frame = LargestFrame::default();
-        let mut hints = |stop, word_at_from, length| -> Vec<_> {
-            (0..100).filter_map(|_| frame.add(stop, Stride { from: 0x10_000, word_at_from, length })).collect()
-        };
-        assert_eq!(hints(Stop::Outermost, 7, 0x1000), []);
-        let hollow = Hollow { addresses: 0x11_000..0x2f_000, witness: (0x10_000, 7) };
-        assert_eq!(hints(Stop::Outermost, 7, 0x20_000), [Some(hollow)]);
-        assert_eq!(hints(Stop::StackEnded, 7, 0x1000), [None]);
-        assert_eq!(hints(Stop::Outermost, 8, 0x20_000), []);
+        let mut hints = |stop, reads: &[Word]| -> Vec<_> { (0..100).filter_map(|_| frame.add(stop, reads)).collect() };
+        let reads = [(0x10_000, 7), (0x30_000, 8)];
+        assert_eq!(hints(Stop::Outermost, &[]), []);
+        let hollow = Hollow { addresses: 0x11_000..0x2f_000, witnesses: reads.to_vec() };
+        assert_eq!(hints(Stop::Outermost, &reads), [Some(hollow)]);
+        assert_eq!(hints(Stop::StackEnded, &[]), [None]);
+        assert_eq!(hints(Stop::Outermost, &reads), []);
     }
 }

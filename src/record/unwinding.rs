@@ -42,7 +42,7 @@ pub fn unwind_sample(sample: &Sample, code: &mut impl Code<Frame = Site>) -> Opt
     let mut sites = Vec::with_capacity(32);
     let stop = unwind::unwind(abi, user.pc, registers, &stack, code, &mut sites);
     let is_certain = sites.last().is_some_and(|&site| !matches!(code.rule(site), Rule::Unlisted(_)));
-    Some((sites, Unwound { stop, is_certain, reach: stack.reach(), longest_stride: stack.longest_stride() }))
+    Some((sites, Unwound { stop, is_certain, reach: stack.reach(), from_huge_frame: stack.reads_from_huge_frame() }))
 }
 
 impl Batch {

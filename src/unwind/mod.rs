@@ -12,7 +12,7 @@ mod tests;
 
 pub use arch::{Abi, CallSite, Prologue};
 pub use cfi::CfiRule;
-pub use state::{Registers, Stack, Stride};
+pub use state::{Registers, Stack, Word};
 pub use tables::{Section, Tables};
 
 use crate::address::RuntimeAddress;

@@ -1,6 +1,6 @@
 //! The registers and the memory that unwinding reads.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use super::Stop;
 use super::arch::REGISTER_COUNT;
@@ -41,27 +41,24 @@ impl Registers {
     }
 }
 
-/// Two words of a stack that were read one after the other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stride {
-    pub from: u64,
-    pub word_at_from: u64,
-    pub length: u64,
-}
+/// Reads that are this far apart have a huge frame between them.
+const HUGE_FRAME_BYTES: u64 = 64 << 10;
+
+/// An address, and the word that was read there.
+pub type Word = (u64, u64);
 
 /// Copies of a thread's stacks, each with the address of its first byte.
 pub struct Stack<'a> {
     copies: &'a [(u64, &'a [u8])],
     reach: Cell<u64>,
-    /// An address, and the word there.
-    last_read: Cell<Option<(u64, u64)>>,
-    longest_stride: Cell<Stride>,
+    last_read: Cell<Option<Word>>,
+    from_huge_frame: RefCell<Vec<Word>>,
 }
 
 impl<'a> Stack<'a> {
     /// The first copy starts at the stack pointer.
     pub fn new(copies: &'a [(u64, &'a [u8])]) -> Self {
-        Self { copies, reach: Cell::new(0), last_read: Cell::new(None), longest_stride: Cell::default() }
+        Self { copies, reach: Cell::new(0), last_read: Cell::new(None), from_huge_frame: RefCell::default() }
     }
 
     /// How far from the stack pointer the reads have gone.
@@ -69,18 +66,23 @@ impl<'a> Stack<'a> {
         self.reach.get()
     }
 
-    /// Up the stack, and so across its largest frame.
-    pub fn longest_stride(&self) -> Stride {
-        self.longest_stride.get()
+    /// The read below the largest frame and all later ones, if that frame is huge.
+    pub fn reads_from_huge_frame(self) -> Vec<Word> {
+        self.from_huge_frame.into_inner()
     }
 
     pub(super) fn read(&self, address: u64, size: u8) -> Result<u64, Stop> {
         self.reach.set(self.reach.get().max(self.copies.first().map_or(0, |(start, _)| address.abs_diff(*start))));
         let word = self.peek(address, size).ok_or(Stop::StackEnded)?;
-        if let Some((from, word_at_from)) = self.last_read.replace(Some((address, word)))
-            && address.saturating_sub(from) > self.longest_stride.get().length
-        {
-            self.longest_stride.set(Stride { from, word_at_from, length: address - from });
+        if let Some(last) = self.last_read.replace(Some((address, word))) {
+            let mut reads = self.from_huge_frame.borrow_mut();
+            let largest = reads.first_chunk().map_or(HUGE_FRAME_BYTES, |[below, above]| above.0 - below.0);
+            if address.saturating_sub(last.0) > largest {
+                *reads = vec![last];
+            }
+            if !reads.is_empty() {
+                reads.push((address, word));
+            }
         }
         Ok(word)
     }

@@ -30,6 +30,11 @@ fn signals_that_it_ignores_neither_break_a_wait_nor_put_off_its_end() {
 }
 
 #[test]
+fn no_call_is_restarted_twice_when_one_stop_follows_another() {
+    assert_undisturbed("flood");
+}
+
+#[test]
 fn no_large_read_or_write_is_cut_short() {
     assert_undisturbed("transfers");
 }

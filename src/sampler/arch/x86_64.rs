@@ -42,6 +42,8 @@ pub struct Context([u64; 27]);
 
 const ARGUMENTS: [usize; 6] = [14, 13, 12, 7, 9, 8];
 const RAX: usize = 10;
+/// `syscall` leaves the address of the next instruction here.
+const RCX: usize = 11;
 const ORIGINAL_RAX: usize = 15;
 const RIP: usize = 16;
 const SYSTEM_CALL_BYTES: u64 = 2;
@@ -64,7 +66,7 @@ impl Context {
 
     pub fn registers(&self) -> (RuntimeAddress, [u64; REGISTER_COUNT]) {
         from_sample(
-            &[RAX, 5, 11, 12, 13, 14, 4, 19, RIP, 9, 8, 7, 6, 3, 2, 1, 0].map(|index| self.0[index]),
+            &[RAX, 5, RCX, 12, 13, 14, 4, 19, RIP, 9, 8, 7, 6, 3, 2, 1, 0].map(|index| self.0[index]),
             self.is_32_bit(),
         )
     }
@@ -81,7 +83,13 @@ impl Context {
     pub fn system_call(&self) -> Option<SystemCall> {
         let number = i64::from(self.0[ORIGINAL_RAX] as i32);
         let result = if self.is_32_bit() { (self.0[RAX] as i32).into() } else { self.0[RAX].cast_signed() };
-        (number >= 0).then(|| SystemCall { number, arguments: ARGUMENTS.map(|index| self.0[index]), result })
+        // Once the kernel has stepped back for a restart, the call's number stands where its result was.
+        let is_restarting = !self.is_32_bit() && self.0[RIP].wrapping_add(SYSTEM_CALL_BYTES) == self.0[RCX];
+        (number >= 0 && !is_restarting).then(|| SystemCall {
+            number,
+            arguments: ARGUMENTS.map(|index| self.0[index]),
+            result,
+        })
     }
 
     /// Steps back to make `call` from the same instruction.

@@ -45,8 +45,8 @@ pub fn words(tid: u32, address: u64, count: usize) -> Option<Vec<u64>> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hollow {
     pub addresses: Range<u64>,
-    /// An address just below, and the word that is there while the frame is.
-    pub witness: (u64, u64),
+    /// Where the return addresses from just below it to the top are, and what they are while the frame stands.
+    pub witnesses: Vec<(u64, u64)>,
 }
 
 /// The bytes from the stack pointer up, and others with their address.
@@ -85,15 +85,20 @@ impl Bounds {
 
     /// `None` unless the huge frame is still there. All bytes are fresh, so an error can only cut a stack.
     pub fn copy_around_hollow(&self, tid: u32, stack_pointer: u64) -> Option<Copies> {
-        let Hollow { addresses, witness: (address, word) } = self.hollow.as_ref()?;
-        let (offset, length) = (address.checked_sub(stack_pointer)?, self.length_from(stack_pointer)?);
-        let length_above = (stack_pointer + length).checked_sub(addresses.end)?;
-        let below = read(tid, stack_pointer, (addresses.start - stack_pointer) as usize);
-        let found = u64::from_ne_bytes(*below.get(offset as usize..)?.first_chunk()?);
+        let Hollow { addresses, witnesses } = self.hollow.as_ref()?;
+        let top = stack_pointer + self.length_from(stack_pointer)?;
+        let (below, above) = (addresses.start.checked_sub(stack_pointer)?, top.checked_sub(addresses.end)?);
+        let (below, above) = (read(tid, stack_pointer, below as usize), read(tid, addresses.end, above as usize));
+        // The first half is the whole word of a 32-bit program.
+        let stands = |&(address, word): &(u64, u64)| {
+            let (start, bytes) =
+                if address < addresses.end { (stack_pointer, &below) } else { (addresses.end, &above) };
+            let rest = address.checked_sub(start).and_then(|offset| bytes.get(offset as usize..));
+            rest.is_some_and(|rest| rest.starts_with(&(word as u32).to_ne_bytes()))
+        };
         let searched = &below[..below.len().min(LARGEST_SIGNAL_FRAME as usize)];
-        // The low half is the whole word of a 32-bit program.
-        (found as u32 == *word as u32 && interrupted_stack_pointer(stack_pointer, searched).is_none())
-            .then(|| (below, Some((addresses.end, read(tid, addresses.end, length_above as usize)))))
+        (witnesses.iter().all(stands) && interrupted_stack_pointer(stack_pointer, searched).is_none())
+            .then_some((below, Some((addresses.end, above))))
     }
 }
 
@@ -115,16 +120,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hollow_is_left_out_only_while_its_witness_stands() {
+    fn a_hollow_is_left_out_only_while_its_witnesses_stand() {
         let stack: Vec<u64> = (0..1000).collect();
         let at = |index: u64| stack.as_ptr() as u64 + 8 * index;
-        let copy = |word, from| {
-            let hollow = Some(Hollow { addresses: at(20)..at(990), witness: (at(10), word) });
+        let copy = |[below, above]: [u64; 2], from| {
+            let hollow =
+                Some(Hollow { addresses: at(20)..at(990), witnesses: vec![(at(10), below), (at(995), above)] });
             Bounds { thread_pointer: at(1000), main_stack: 0..0, hollow }
                 .copy_around_hollow(std::process::id(), at(from))
         };
         let bytes = |words: Range<u64>| words.flat_map(u64::to_ne_bytes).collect::<Vec<_>>();
-        assert_eq!(copy(10, 5), Some((bytes(5..20), Some((at(990), bytes(990..1000))))));
-        assert_eq!([copy(11, 5), copy(10, 11)], [None, None]);
+        assert_eq!(copy([10, 995], 5), Some((bytes(5..20), Some((at(990), bytes(990..1000))))));
+        assert_eq!([copy([0, 995], 5), copy([10, 0], 5), copy([10, 995], 11)], [None, None, None]);
     }
 }
