@@ -24,9 +24,12 @@ fn threads_and_children_are_counted() {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_breakpoint_counts_exactly_and_five_make_too_large_a_group() {
+    use crate::harness::ON_ONE_CPU;
     let scratch = Scratch::with("counted");
     assert_eq!(value(&scratch.stat("-e mem:0x20000000/8:w:u ./counted writes 12345")[0]), 12345);
-    let recorded = scratch.record("-e mem:0x20000000:w:u:period=100 ./counted writes 1000");
+    // Each CPU counts towards a period of its own.
+    let recorded = scratch
+        .record_with(&format!("{ON_ONE_CPU} pmcprof run -e mem:0x20000000:w:u:period=100 ./counted writes 1000"));
     assert_eq!(recorded.function("main")["self"], 10);
     let crowd = ["mem:0x20000000:w:u"; 5].join(",");
     assert_contains(&scratch.sh(&format!("pmcprof stat -e {crowd} true")).stderr, "breakpoint slots");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::harness::{FAULTS, Scratch, assert_contains, eventually};
+use crate::harness::{FAULTS, ON_ONE_CPU, Scratch, assert_contains, eventually};
 use crate::ways::{SIGNAL, TIMER, WALL, with};
 
 #[test]
@@ -52,8 +52,7 @@ fn loading_throwing_and_forking_at_10_khz() {
 #[test]
 fn what_is_lost_while_pmcprof_is_stopped_is_counted_exactly() {
     let scratch = Scratch::with("phases");
-    let mut running =
-        scratch.start("taskset -c $(cut -d' ' -f39 /proc/self/stat) pmcprof run -e faults:u -c 2 ./phases");
+    let mut running = scratch.start(&format!("{ON_ONE_CPU} pmcprof run -e faults:u -c 2 ./phases"));
     running.phase("first");
     running.signal(Signal::SIGSTOP);
     (0..5).for_each(|_| running.phase("second"));
