@@ -14,8 +14,8 @@ use nix::unistd::{Pid, geteuid};
 use crate::recorded::Recorded;
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-/// Exact, and needs neither a PMU nor privileges.
 pub const ON_ONE_CPU: &str = "taskset -c $(cut -d' ' -f39 /proc/self/stat)";
+/// Exact, and needs neither a PMU nor privileges.
 pub const FAULTS: &str = "-e page-faults:u -c 100";
 const NOBODY: u32 = 65534;
 
