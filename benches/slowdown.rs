@@ -4,7 +4,7 @@ mod support;
 
 use support::{Scratch, spread};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 41;
 /// The target times itself, so that pmcprof's start and end aren't counted.
 const TARGET: &str = "start=$(date +%s%N); ./counted split 250000000; echo $(($(date +%s%N) - start))";
 const WAYS: [(&str, &str); 4] = [

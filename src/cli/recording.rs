@@ -19,6 +19,7 @@ use crate::report::text::counted;
 use crate::sampler::{
     Backlog, Ending, Hint, Observer, Outcome, Plan, Record, Rings, Schedule, Session, Signals, Status, Streams, Target,
 };
+use crate::symbolize::KernelSymbols;
 
 pub struct Settings<'a> {
     pub sampling: &'a SamplingArgs,
@@ -69,6 +70,9 @@ pub fn record(settings: &Settings<'_>) -> Result<Recorded> {
     }
     let file = Destination::File(Writer::new(pending.file.try_clone()?).map_err(unwritable)?);
     setup.announce();
+    if setup.plan.uses_rings() && setup.plan.events.iter().any(|sampled| sampled.levels.kernel) {
+        KernelSymbols::read_ahead();
+    }
     let recorder = Recorder::start(file, setup.header.clone(), search, setup.is_traced_unasked).map_err(unwritable)?;
     let (commit_error, was_swamped, conclusion) = Default::default();
     let mut watcher = Watcher { settings, recorder, pending: Some(pending), commit_error, was_swamped, conclusion };

@@ -29,7 +29,7 @@ use std::thread::{self, JoinHandle};
 use crate::crew::take_precedence;
 use crate::profile::{Additions, End, Header, Profile, Writer};
 use crate::sampler::{Backlog, Body, Hint, Record};
-use crate::symbolize::{KernelSymbols, SearchPath};
+use crate::symbolize::SearchPath;
 
 /// Beyond this much waiting stack, samples keep only their innermost frame.
 const MOST_WAITING_BYTES: usize = 512 << 20;
@@ -83,9 +83,6 @@ impl Recorder {
         search: SearchPath,
         spares_sanitizers: bool,
     ) -> io::Result<Self> {
-        if header.events.iter().any(|event| !event.excludes_kernel && !event.is_calls) {
-            KernelSymbols::read_ahead();
-        }
         let (hint_sender, hints) = mpsc::channel();
         let gauges = Arc::<Gauges>::default();
         let pipeline = pipeline::Pipeline::new(

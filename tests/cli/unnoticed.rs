@@ -25,6 +25,13 @@ fn no_wait_fails_or_ends_early() {
 }
 
 #[test]
+fn a_wait_is_not_shortened_by_the_one_before_it() {
+    for run in [TIMER, WALL] {
+        with("unnoticed").sh(&format!("{run} -F 10000 ./unnoticed event-loop"));
+    }
+}
+
+#[test]
 fn signals_that_it_ignores_neither_break_a_wait_nor_put_off_its_end() {
     assert_undisturbed("ignored-signals");
 }

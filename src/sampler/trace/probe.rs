@@ -85,6 +85,11 @@ impl Probe {
         Some((stack_pointer, pc))
     }
 
+    pub fn has_signal_to_take(&self) -> bool {
+        let pending = self.signals("SigPnd") | self.signals("ShdPnd");
+        pending != 0 && pending & !self.signals("SigBlk") != 0
+    }
+
     /// One of the signal sets in the thread's status, such as `SigCgt`.
     pub fn signals(&self, set: &str) -> u64 {
         crate::counter::system::status(self.task.tid, set)

@@ -72,6 +72,8 @@ impl Tracer {
             self.set_masked(thread, true);
         }
         self.refresh_maps(thread);
+        // Unless a signal woke it, that wait is over. The stop may break the next, which must not be shortened by it.
+        thread.wait.take_if(|_| !thread.probe.has_signal_to_take());
         thread.is_interrupted = ptrace::interrupt(thread.task.tid).is_ok();
         self.vigil.expect(thread.task.tid, time);
         1
