@@ -1,6 +1,6 @@
 //! The kernel's function names, from /proc/kallsyms.
 
-use std::sync::{Once, OnceLock};
+use std::sync::OnceLock;
 
 use super::demangle;
 use crate::address::RuntimeAddress;
@@ -31,8 +31,7 @@ impl KernelSymbols {
 
     /// The kernel takes longer to list them than a short program runs.
     pub fn read_ahead() {
-        static STARTED: Once = Once::new();
-        STARTED.call_once(|| drop(std::thread::Builder::new().name("kallsyms".into()).spawn(Self::shared)));
+        let _ = std::thread::Builder::new().name("kallsyms".into()).spawn(Self::shared);
     }
 
     fn parse(text: String) -> Self {
