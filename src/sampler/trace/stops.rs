@@ -74,11 +74,12 @@ impl Tracer {
         }
         ptrace::resume(tid, how, delivered);
         if signal == OVERFLOW_SIGNAL {
-            thread.rhythm.beat(thread.last_signal, now()).into_iter().for_each(|time| self.vigil.expect(tid, time));
+            let next_stop = thread.rhythm.beat(thread.last_signal, now());
             // Finds the CPU that its next sample will be on, now that it isn't kept waiting.
             if now() - thread.last_refresh > SHORTEST_REFRESH_NS {
                 self.refresh(&mut thread);
             }
+            next_stop.into_iter().for_each(|time| self.vigil.expect(thread.stopping_at(time)));
         }
         self.threads.insert(tid, thread);
     }

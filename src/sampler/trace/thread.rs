@@ -7,7 +7,7 @@ use super::memory::Bounds;
 use super::overflow::Overflows;
 use super::probe::{Probe, Stat, Usage};
 use super::repair::Repair;
-use super::vigil::Rhythm;
+use super::vigil::{ForeseenStop, Rhythm};
 use crate::sampler::arch::Context;
 use crate::sampler::{Task, now};
 
@@ -100,6 +100,10 @@ impl Thread {
     /// Whether the tracer's samples of it include its time in the kernel.
     pub fn covers_kernel(&self) -> bool {
         self.is_masked || self.overflows.as_ref().is_some_and(Overflows::covers_kernel)
+    }
+
+    pub fn stopping_at(&self, time: u64) -> ForeseenStop {
+        ForeseenStop { tid: self.task.tid, cpu: self.stat.cpu, time }
     }
 
     /// Starts to put right the call that a stop has broken, if it has.

@@ -75,7 +75,7 @@ impl Tracer {
         // Unless a signal woke it, that wait is over. The stop may break the next, which must not be shortened by it.
         thread.wait.take_if(|_| !thread.probe.has_signal_to_take());
         thread.is_interrupted = ptrace::interrupt(thread.task.tid).is_ok();
-        self.vigil.expect(thread.task.tid, time);
+        self.vigil.expect(thread.stopping_at(time));
         1
     }
 
