@@ -32,8 +32,38 @@ fn a_wait_is_not_shortened_by_the_one_before_it() {
 }
 
 #[test]
-fn signals_that_it_ignores_neither_break_a_wait_nor_put_off_its_end() {
+fn nor_is_one_that_an_ignored_signal_breaks_as_it_is_entered() {
+    let scratch = with("unnoticed");
+    for (run, mode) in [(TIMER, "racing"), (TIMER, "racing-quietly"), (SIGNAL, "racing")] {
+        scratch.sh(&format!("{run} ./unnoticed {mode}"));
+    }
+}
+
+#[test]
+fn signals_that_it_ignores_break_no_wait() {
     assert_undisturbed("ignored-signals");
+}
+
+#[test]
+fn ignored_signals_that_another_thread_takes_neither_break_a_wait_nor_put_off_its_end() {
+    let scratch = with("unnoticed");
+    for run in [SIGNAL, TIMER, WALL] {
+        scratch.sh(&format!("{run} ./unnoticed late-signals"));
+        scratch.sh(&format!("{run} -F 4000 ./unnoticed busy-siblings"));
+    }
+}
+
+#[test]
+fn tracing_a_deep_thread_breaks_no_wait_of_another() {
+    assert_contains(&Scratch::with("unnoticed").record("./unnoticed sibling deep").summary, "traced");
+}
+
+#[test]
+fn a_signal_to_the_process_goes_to_the_first_thread_and_names_its_sender() {
+    let scratch = with("unnoticed");
+    for run in [SIGNAL, TIMER, WALL] {
+        scratch.sh(&format!("{run} -F 4000 ./unnoticed woken"));
+    }
 }
 
 #[test]

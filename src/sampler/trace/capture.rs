@@ -1,6 +1,7 @@
 //! Decides what a look at a thread stands for, and makes the sample.
 
 use super::overflow::{Due, Overflows};
+use super::probe::{BlockedCall, blocked_call};
 use super::ptrace;
 use super::repair::was_waiting;
 use super::thread::Thread;
@@ -82,11 +83,11 @@ impl Tracer {
         }
         self.refresh_maps(thread);
         let may_stop = thread.repair.is_none() && !thread.is_suspended;
-        let place = thread.probe.blocked_at();
+        let place = blocked_call(thread.task);
         let needs_stop = self.needs_registers.contains(&thread.task.pid) || place.is_none() && turns == 0;
         if may_stop && needs_stop {
             thread.is_interrupted = ptrace::interrupt(thread.task.tid).is_ok();
-        } else if let Some((stack_pointer, pc)) = place {
+        } else if let Some(BlockedCall { stack_pointer, pc, .. }) = place {
             let user = UserState {
                 is_32_bit: stack_pointer < 1 << 32,
                 pc: RuntimeAddress(pc),

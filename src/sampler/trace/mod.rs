@@ -4,6 +4,7 @@
 //! samples. All calls must come from one thread, and when that ends the kernel lets the targets go.
 
 mod capture;
+mod escort;
 mod handler;
 mod hints;
 mod loading;
@@ -14,11 +15,13 @@ mod probe;
 pub mod ptrace;
 mod refusal;
 mod repair;
+mod siblings;
 mod stepping;
 mod stops;
 mod thread;
 mod ticks;
 mod vigil;
+mod wait;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -64,8 +67,11 @@ pub struct Tracer {
     /// `None` where rings report mappings, names, forks and exits.
     maps: Option<Maps>,
     needs_registers: FxHashSet<u32>,
+    /// The processes that have had one, or will have when a child ends.
+    gets_ignored_signals: FxHashSet<u32>,
     is_sampling: bool,
     gives_up_repairs: bool,
+    next_search_for_siblings: u64,
     /// The unwinder is behind.
     pub is_swamped: bool,
     /// For each event: what closed counters, or the clock, have counted.
@@ -87,8 +93,10 @@ impl Tracer {
             threads: FxHashMap::default(),
             maps: (!has_task_rings).then(Maps::default),
             needs_registers: FxHashSet::default(),
+            gets_ignored_signals: FxHashSet::default(),
             is_sampling,
             gives_up_repairs: false,
+            next_search_for_siblings: 0,
             is_swamped: false,
             counts: vec![0; events.len()],
             records: Vec::new(),

@@ -85,21 +85,55 @@ pub fn event_id(tid: u32) -> io::Result<u32> {
     unsafe { request(libc::PTRACE_GETEVENTMSG, tid, 0, from_mut(&mut message) as usize) }.map(|()| message as u32)
 }
 
-fn signal_info(tid: u32) -> Option<[i32; 32]> {
-    let mut info = [0_i32; 32];
-    // SAFETY: the array has the size of `siginfo_t`.
-    unsafe { request(libc::PTRACE_GETSIGINFO, tid, 0, info.as_mut_ptr() as usize) }.ok().map(|()| info)
+/// A `siginfo_t`.
+#[derive(Clone, Copy)]
+pub struct SignalInfo([i32; 32]);
+
+impl SignalInfo {
+    /// Of the signal being delivered.
+    pub fn read(tid: u32) -> Option<Self> {
+        let mut info = [0_i32; 32];
+        // SAFETY: the array has the size of `siginfo_t`.
+        unsafe { request(libc::PTRACE_GETSIGINFO, tid, 0, info.as_mut_ptr() as usize) }.ok().map(|()| Self(info))
+    }
+
+    pub fn write(&self, tid: u32) {
+        // SAFETY: the array has the size of `siginfo_t`.
+        let _ = unsafe { request(libc::PTRACE_SETSIGINFO, tid, 0, self.0.as_ptr() as usize) };
+    }
+
+    pub fn signal(&self) -> i32 {
+        self.0[0]
+    }
+
+    pub fn code(&self) -> i32 {
+        self.0[2]
+    }
+
+    /// Only if a process sent it.
+    pub fn sender(&self) -> u32 {
+        self.0[4].cast_unsigned()
+    }
+
+    /// The descriptor that caused it, if one did.
+    pub fn descriptor(&self) -> Option<i32> {
+        (1..=6).contains(&self.code()).then_some(self.0[6])
+    }
 }
 
-pub fn signal_code(tid: u32) -> Option<i32> {
-    signal_info(tid).map(|info| info[2])
+pub fn signal_thread(pid: u32, tid: u32, signal: i32) -> bool {
+    // SAFETY: the arguments are integers.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) == 0 }
 }
 
-/// The descriptor that caused the signal being delivered, if one did.
-pub fn signalling_descriptor(tid: u32) -> Option<i32> {
-    let info = signal_info(tid)?;
-    let (code, fd) = (info[2], info[6]);
-    (1..=6).contains(&code).then_some(fd)
+/// The first few signals that wait for any thread of the process to take them.
+pub fn shared_signals(tid: u32) -> u64 {
+    const MOST: usize = 8;
+    let range = libc::ptrace_peeksiginfo_args { off: 0, flags: 1, nr: MOST as i32 };
+    let mut infos = [[0_i32; 32]; MOST];
+    // SAFETY: the request reads the range, and writes at most that many entries of the size of `siginfo_t`.
+    let _ = unsafe { request(libc::PTRACE_PEEKSIGINFO, tid, from_ref(&range) as usize, infos.as_mut_ptr() as usize) };
+    infos.iter().take_while(|info| info[0] != 0).fold(0, |set, info| set | signal_bit(info[0]))
 }
 
 pub fn signal_mask(tid: u32) -> io::Result<u64> {

@@ -5,10 +5,10 @@
 //! stopped again meanwhile.
 
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::memory;
 use super::ptrace::{self, signal_bit};
+use super::{memory, wait};
 use crate::sampler::arch::{Context, SystemCall};
 
 const INTERRUPTED: i64 = -(libc::EINTR as i64);
@@ -18,17 +18,19 @@ const LARGEST_TRANSFER: u64 = 0x7fff_f000;
 const MEMORY_DEVICES: u32 = 1;
 /// The i386 numbers of close and sigreturn, which must never be made again.
 const ONCE_ONLY_32_BIT: [i64; 3] = [6, 119, 173];
-#[cfg(not(target_arch = "aarch64"))]
-const WAITS_WITH_MILLISECONDS: [i64; 2] = [libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
-#[cfg(target_arch = "aarch64")]
-const WAITS_WITH_MILLISECONDS: [i64; 1] = [libc::SYS_epoll_pwait];
+/// A call may have reasons of its own to be interrupted every time.
+const MOST_RETRIES: u32 = 1000;
 
 pub struct Repair {
     /// The registers as the broken call left them.
     broken: Context,
+    call: SystemCall,
     /// What is still to be done of a transfer, the call in progress first. Empty for a plain restart.
     remaining: Vec<Piece>,
     transferred: i64,
+    /// When the call times out, if that is known.
+    deadline: Option<Instant>,
+    retries: u32,
     has_entered: bool,
     /// The thread's own mask, while an ignored signal is held off.
     mask: Option<u64>,
@@ -46,9 +48,18 @@ pub fn was_waiting(call: &SystemCall) -> bool {
 impl Repair {
     /// `None` if nothing is broken. `waited` is how long the call is known to have been waiting.
     pub fn begin(tid: u32, broken: Context, waited: impl FnOnce() -> Duration) -> Option<Self> {
-        let mut call = broken.system_call()?;
+        let call = broken.system_call()?;
         let is_native = !broken.is_32_bit();
-        let mut repair = Self { broken, remaining: Vec::new(), transferred: 0, has_entered: false, mask: None };
+        let mut repair = Self {
+            broken,
+            call,
+            remaining: Vec::new(),
+            transferred: 0,
+            deadline: None,
+            retries: 0,
+            has_entered: false,
+            mask: None,
+        };
         match call.result {
             INTERRUPTED
                 if is_native && call.number == libc::SYS_close
@@ -57,19 +68,26 @@ impl Repair {
                 return None;
             }
             INTERRUPTED | SystemCall::ALWAYS_RESTARTED => {
-                let timeout = call.arguments[3] as i32;
-                if is_native && WAITS_WITH_MILLISECONDS.contains(&call.number) && timeout > 0 {
-                    call.arguments[3] = (timeout as u64).saturating_sub(waited().as_millis() as u64);
-                }
+                let timeout = wait::timeout(call.number, &call.arguments).filter(|_| is_native);
+                repair.deadline =
+                    timeout.map(|timeout| timeout.saturating_sub(waited())).map(|left| Instant::now() + left);
             }
             1.. if is_native => {
-                repair.remaining = rest_of_transfer(tid, &call)?;
-                (repair.transferred, call) = (call.result, repair.remaining.first()?.call);
+                repair.remaining = rest_of_transfer(tid, &call).filter(|pieces| !pieces.is_empty())?;
+                repair.transferred = call.result;
             }
             _ => return None,
         }
-        broken.making(&call).write(tid).ok()?;
-        Some(repair)
+        repair.make_call(tid)
+    }
+
+    fn make_call(self, tid: u32) -> Option<Self> {
+        let mut call = self.remaining.first().map_or(self.call, |piece| piece.call);
+        if let Some(deadline) = self.deadline {
+            call.arguments[3] =
+                deadline.saturating_duration_since(Instant::now()).as_nanos().div_ceil(1_000_000) as u64;
+        }
+        self.broken.making(&call).write(tid).ok().map(|()| self)
     }
 
     /// Keeps a signal that the thread ignores from breaking the call again. Untraced, the kernel
@@ -102,16 +120,24 @@ impl Repair {
         if self.has_entered {
             return Some(self);
         }
-        let mut result = Context::read(tid).ok()?.system_call()?.result;
-        if !self.remaining.is_empty() {
-            self.transferred += result.max(0);
-            let is_piece_complete = result.cast_unsigned() == self.remaining.remove(0).length;
-            if let Some(next) = self.remaining.first().filter(|_| is_piece_complete) {
-                return self.broken.making(&next.call).write(tid).ok().map(|()| self);
-            }
-            result = self.transferred;
+        let returned = Context::read(tid).ok()?.system_call()?;
+        let is_transfer = !self.remaining.is_empty();
+        // Another thread may take the signal that broke it again, and then no stop would follow this one.
+        if self.retries < MOST_RETRIES && (returned.result == INTERRUPTED || is_transfer && was_waiting(&returned)) {
+            self.retries += 1;
+            return self.make_call(tid);
         }
-        let context = self.broken.returning(result);
+        if is_transfer && returned.result > 0 {
+            self.transferred += returned.result;
+            if returned.result.cast_unsigned() != self.remaining.remove(0).length {
+                let so_far = SystemCall { result: self.transferred, ..self.call };
+                self.remaining = rest_of_transfer(tid, &so_far).unwrap_or_default();
+            }
+            if !self.remaining.is_empty() {
+                return self.make_call(tid);
+            }
+        }
+        let context = self.broken.returning(if is_transfer { self.transferred } else { returned.result });
         self.restore(tid, context);
         None
     }

@@ -15,7 +15,8 @@ impl Thread {
     /// Whether this stop is for a step of ours. `is_stepping` then says if the step is still to come.
     pub(super) fn take_step_trap(&mut self, signal: i32, event: i32) -> bool {
         let was_stepping = std::mem::take(&mut self.is_stepping);
-        let code = (was_stepping && signal == libc::SIGTRAP && event == 0).then(|| ptrace::signal_code(self.task.tid));
+        let code = (was_stepping && signal == libc::SIGTRAP && event == 0)
+            .then(|| ptrace::SignalInfo::read(self.task.tid).map(|info| info.code()));
         self.is_stepping = code == Some(Some(STEP_ENTERED_HANDLER));
         self.is_stepping || code == Some(Some(STEP_IS_DONE))
     }

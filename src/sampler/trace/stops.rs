@@ -2,7 +2,7 @@
 
 use super::handler::InHandler;
 use super::overflow::OVERFLOW_SIGNAL;
-use super::ptrace::{self, Resume, signal_bit};
+use super::ptrace::{self, Resume, SignalInfo, signal_bit};
 use super::thread::Thread;
 use super::{Pacing, TOO_FEW_DESCRIPTORS, Tracer};
 use crate::sampler::arch::Context;
@@ -38,9 +38,13 @@ impl Tracer {
         match event {
             _ if thread.is_suspended || is_step_trap => {}
             libc::PTRACE_EVENT_STOP => self.own_stop(&mut thread, was_interrupted, None),
-            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => self.share_calls(thread.task, true),
+            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
+                self.gets_ignored_signals.extend((!thread.probe.catches(libc::SIGCHLD)).then_some(thread.task.pid));
+                self.share_calls(thread.task, true);
+            }
             0 if signal == SYSTEM_CALL_STOP && thread.repair.is_none() => {
                 self.look_for_loading(&mut thread);
+                thread.escort_call(was_interrupted);
                 thread.in_handler = thread.in_handler.take().and_then(|handler| handler.advance(tid));
                 // A call that the request to stop broke can only be repaired at the stop that was asked for.
                 thread.is_interrupted = was_interrupted && ptrace::interrupt(tid).is_ok();
@@ -64,10 +68,16 @@ impl Tracer {
             _ if thread.is_suspended => Resume::Listen,
             Some(_) => Resume::UntilSystemCall,
             None if thread.is_stepping && !thread.is_leaving => Resume::Step,
-            None if thread.is_leaving && thread.lifted_mask.is_none() => Resume::Detach,
-            None if thread.in_handler.is_some() || self.watches_loading(thread.task) => Resume::UntilSystemCall,
+            None if thread.is_leaving && thread.lifted_mask.is_none() && !thread.is_interrupted => Resume::Detach,
+            None if thread.escort.is_on || thread.in_handler.is_some() || self.watches_loading(thread.task) => {
+                Resume::UntilSystemCall
+            }
             None => Resume::Freely,
         };
+        // One whose call a signal broke is the thread that was woken for it.
+        if thread.repair.is_none() && signal != SYSTEM_CALL_STOP && !thread.is_suspended {
+            self.leave_signals_to_siblings(thread.task);
+        }
         if how == Resume::Detach {
             self.retire(thread);
             return ptrace::resume(tid, how, delivered);
@@ -95,6 +105,7 @@ impl Tracer {
         if pid == tid {
             self.maps.iter_mut().for_each(|maps| maps.forget(pid));
             self.needs_registers.remove(&pid);
+            self.gets_ignored_signals.remove(&pid);
             self.share_calls(task, false);
             self.describe(Body::Exec { task, name });
         } else {
@@ -186,20 +197,32 @@ impl Tracer {
         let tid = thread.task.tid;
         let is_ours = |fd: &i32| thread.overflows.as_ref().is_some_and(|overflows| overflows.owns(*fd));
         if let Some(fd) =
-            (signal == OVERFLOW_SIGNAL).then(|| ptrace::signalling_descriptor(tid)).flatten().filter(is_ours)
+            (signal == OVERFLOW_SIGNAL).then(|| SignalInfo::read(tid)?.descriptor()).flatten().filter(is_ours)
         {
             thread.last_signal = now();
             self.own_stop(thread, !thread.is_masked, Some(fd));
             return 0;
         }
+        thread.restore_sender(signal);
         // One that the thread has sent itself isn't ours to take back.
         thread.has_stuck_signal &= signal != OVERFLOW_SIGNAL;
         let Ok(context) = Context::read(tid) else { return signal };
-        if context.system_call().is_none() && thread.repair.is_none() {
+        let is_in_call = context.system_call().is_some() || thread.repair.is_some();
+        if !is_in_call && !thread.stat.has_siblings {
             return signal;
         }
-        let has = |set| thread.probe.signals(set) & signal_bit(signal) != 0;
-        if has("SigCgt") || !IGNORED_BY_DEFAULT.contains(&signal) && !has("SigIgn") {
+        let is_caught = thread.probe.catches(signal);
+        let is_ignored = !is_caught
+            && (IGNORED_BY_DEFAULT.contains(&signal) || thread.probe.signals("SigIgn") & signal_bit(signal) != 0);
+        if is_caught && self.hand_back(thread, signal) {
+            thread.repair(context);
+            return 0;
+        }
+        self.gets_ignored_signals.extend(is_ignored.then_some(thread.task.pid));
+        if !is_in_call {
+            return signal;
+        }
+        if !is_ignored {
             if let Some(repair) = thread.repair.take_if(|repair| !repair.has_entered()) {
                 repair.abandon(tid);
                 self.after_repair(thread);

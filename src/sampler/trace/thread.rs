@@ -1,13 +1,14 @@
 //! What the tracer knows of one thread.
 
-use std::time::Duration;
-
+use super::escort::Escort;
 use super::handler::InHandler;
 use super::memory::Bounds;
 use super::overflow::Overflows;
 use super::probe::{Probe, Stat, Usage};
+use super::ptrace::SignalInfo;
 use super::repair::Repair;
 use super::vigil::{ForeseenStop, Rhythm};
+use super::wait::WaitClock;
 use crate::sampler::arch::Context;
 use crate::sampler::{Task, now};
 
@@ -24,6 +25,9 @@ pub struct Thread {
     /// `None` until its first stop, and where a timer paces the samples.
     pub overflows: Option<Overflows>,
     pub repair: Option<Repair>,
+    pub escort: Escort,
+    /// Signals that are on their way back to it, as they were first sent.
+    pub handed_back: Vec<SignalInfo>,
     pub in_handler: Option<InHandler>,
     /// It has been asked to stop, and hasn't yet.
     pub is_interrupted: bool,
@@ -50,8 +54,7 @@ pub struct Thread {
     pub usage: Usage,
     /// CPU time that no sample stands for yet.
     pub credit: u64,
-    /// When it was first seen in the wait that it is in, and its turns by then.
-    pub wait: Option<(u64, u64)>,
+    pub wait: WaitClock,
     /// Its turns when the stack of its present wait was read.
     pub sampled_wait: Option<u64>,
     /// For each event, the weight of samples that were skipped while the unwinder was behind.
@@ -76,6 +79,8 @@ impl Thread {
             bounds: Bounds { main_stack, ..Bounds::default() },
             overflows: None,
             repair: None,
+            escort: Escort::default(),
+            handed_back: Vec::new(),
             in_handler: None,
             is_interrupted: false,
             is_suspended: false,
@@ -91,7 +96,7 @@ impl Thread {
             next_look: time,
             last_look: time,
             credit: 0,
-            wait: None,
+            wait: WaitClock::default(),
             sampled_wait: None,
             deferred: Vec::new(),
         }
@@ -109,7 +114,7 @@ impl Thread {
     /// Starts to put right the call that a stop has broken, if it has.
     pub fn repair(&mut self, context: Context) {
         if self.repair.is_none() && !self.in_handler.as_ref().is_some_and(|handler| handler.may_have_broken(&context)) {
-            self.repair = Repair::begin(self.task.tid, context, || self.waited());
+            self.repair = Repair::begin(self.task.tid, context, || self.wait.waited(self.task, &self.probe));
             self.overflows
                 .iter()
                 .filter(|_| self.repair.is_some())
@@ -122,11 +127,5 @@ impl Thread {
         let before = std::mem::replace(&mut self.usage, self.probe.usage());
         self.usage.cpu_ns = self.usage.cpu_ns.max(before.cpu_ns);
         self.usage.cpu_ns - before.cpu_ns
-    }
-
-    /// At a stop: how long the thread is known to have been in the wait that the stop ended.
-    fn waited(&self) -> Duration {
-        let is_same_wait = |(_, turns): &(u64, u64)| *turns != 0 && self.probe.usage().turns == turns + 1;
-        Duration::from_nanos(self.wait.filter(is_same_wait).map_or(0, |(since, _)| now() - since))
     }
 }

@@ -19,6 +19,7 @@ impl Tracer {
         if !self.is_sampling {
             return Duration::MAX;
         }
+        self.guard_siblings();
         let time = now();
         let due: Vec<_> =
             self.threads.values().filter(|thread| thread.next_look <= time).map(|thread| thread.task.tid).collect();
@@ -53,9 +54,14 @@ impl Tracer {
             return 1;
         }
         if !thread.stat.is_runnable {
-            let turns = thread.probe.usage().turns;
-            thread.wait = thread.wait.filter(|&(_, before)| before == turns).or(Some((now(), turns)));
-            self.look_at_waiting(thread, turns);
+            let usage = thread.probe.usage();
+            if !thread.stat.is_held && thread.repair.is_none() {
+                thread.wait.look(thread.task, &thread.probe, usage);
+            }
+            self.look_at_waiting(thread, usage.turns);
+            if !thread.stat.is_held {
+                self.offer_escort(thread, usage.turns);
+            }
             return idle_ticks;
         }
         if thread.repair.is_some() {
@@ -73,7 +79,7 @@ impl Tracer {
         }
         self.refresh_maps(thread);
         // Unless a signal woke it, that wait is over. The stop may break the next, which must not be shortened by it.
-        thread.wait.take_if(|_| !thread.probe.has_signal_to_take());
+        thread.wait.forget_if(|| !thread.probe.has_signal_to_take());
         thread.is_interrupted = ptrace::interrupt(thread.task.tid).is_ok();
         self.vigil.expect(thread.stopping_at(time));
         1
