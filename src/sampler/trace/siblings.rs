@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::Tracer;
+use super::overflow::OVERFLOW_SIGNAL;
 use super::probe::{Probe, is_in_fragile_wait};
 use super::ptrace::{self, SignalInfo, signal_bit};
 use super::thread::Thread;
@@ -51,13 +52,13 @@ impl Tracer {
             libc::SI_KERNEL => FROM_TERMINAL_OR_ALARM.contains(&signal),
             _ => false,
         };
+        // Two of a kind that wait for one thread become one.
         let is_sent = is_for_first
-            && first.probe.signals("SigBlk") & signal_bit(signal) == 0
+            && signal != OVERFLOW_SIGNAL
+            && first.handed_back.iter().all(|earlier| earlier.signal() != signal)
+            && (first.probe.signals("SigBlk") | first.probe.signals("SigPnd")) & signal_bit(signal) == 0
             && ptrace::signal_thread(pid, pid, signal);
-        if is_sent {
-            first.handed_back.retain(|earlier| earlier.signal() != signal);
-            first.handed_back.push(info);
-        }
+        first.handed_back.extend(is_sent.then_some(info));
         is_sent
     }
 
