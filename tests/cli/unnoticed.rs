@@ -19,6 +19,11 @@ fn assert_undisturbed(mode: &str) {
     assert_contains(&Scratch::with("unnoticed").record(&format!("-F 4000 ./unnoticed {mode} deep")).summary, "traced");
 }
 
+/// An emulated CPU takes longer than the period to stop several threads.
+fn crowded_rate() -> u32 {
+    if is_guest() { 100 } else { 4000 }
+}
+
 #[test]
 fn no_wait_fails_or_ends_early() {
     assert_undisturbed("waits");
@@ -49,7 +54,7 @@ fn ignored_signals_that_another_thread_takes_neither_break_a_wait_nor_put_off_it
     let scratch = with("unnoticed");
     for run in [SIGNAL, TIMER, WALL] {
         scratch.sh(&format!("{run} ./unnoticed late-signals"));
-        scratch.sh(&format!("{run} -F 4000 ./unnoticed busy-siblings"));
+        scratch.sh(&format!("{run} -F {} ./unnoticed busy-siblings", crowded_rate()));
     }
 }
 
@@ -62,13 +67,21 @@ fn tracing_a_deep_thread_breaks_no_wait_of_another() {
 fn a_signal_to_the_process_goes_to_the_first_thread_and_names_its_sender() {
     let scratch = with("unnoticed");
     for run in [SIGNAL, TIMER, WALL] {
-        scratch.sh(&format!("{run} -F 4000 ./unnoticed woken"));
+        scratch.sh(&format!("{run} -F {} ./unnoticed woken", crowded_rate()));
     }
 }
 
 #[test]
 fn no_call_is_restarted_twice_when_one_stop_follows_another() {
     assert_undisturbed("flood");
+}
+
+#[test]
+fn a_thread_that_must_queue_for_its_cpu_gets_on() {
+    let scratch = with("unnoticed");
+    for run in [TIMER, WALL] {
+        scratch.sh(&format!("{run} -F 4000 ./unnoticed queueing"));
+    }
 }
 
 #[test]

@@ -56,10 +56,12 @@ impl Thread {
             return;
         }
         self.escort.count_stop(now());
-        if !will_stop
-            && ptrace::system_call_stop(self.task.tid).is_ok_and(|stop| stop.entered.is_none())
-            && let Ok(context) = Context::read(self.task.tid)
-        {
+        let Ok(stop) = ptrace::system_call_stop(self.task.tid) else { return };
+        if stop.entered.is_some() {
+            // On the way back into a wait that has been sampled, this stop takes one more turn.
+            self.sampled_wait =
+                self.sampled_wait.filter(|&turns| turns == self.probe.usage().turns).map(|turns| turns + 1);
+        } else if !will_stop && let Ok(context) = Context::read(self.task.tid) {
             self.repair(context);
         }
     }

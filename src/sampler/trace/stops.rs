@@ -159,6 +159,10 @@ impl Tracer {
         if is_sample {
             self.sample_stopped(thread, &context, fired);
         }
+        if is_sample && fired.is_none() {
+            let usage = if self.pacing == Pacing::Timer { thread.usage } else { thread.probe.usage() };
+            thread.turns_at_sample = (usage.turns != 0).then_some(usage.turns);
+        }
         thread.repair(context);
         if fired.is_none() && is_sample && thread.overflows.is_some() {
             self.review_mask(thread, context.system_call().is_none() && thread.repair.is_none());

@@ -55,6 +55,8 @@ pub struct Thread {
     /// CPU time that no sample stands for yet.
     pub credit: u64,
     pub wait: WaitClock,
+    /// Its turns when it was last interrupted for a sample.
+    pub turns_at_sample: Option<u64>,
     /// Its turns when the stack of its present wait was read.
     pub sampled_wait: Option<u64>,
     /// For each event, the weight of samples that were skipped while the unwinder was behind.
@@ -97,6 +99,7 @@ impl Thread {
             last_look: time,
             credit: 0,
             wait: WaitClock::default(),
+            turns_at_sample: None,
             sampled_wait: None,
             deferred: Vec::new(),
         }

@@ -64,7 +64,8 @@ impl Tracer {
             }
             return idle_ticks;
         }
-        if thread.repair.is_some() {
+        // One that is stopped again before it has had a CPU would never get on.
+        if thread.repair.is_some() || thread.turns_at_sample == Some(thread.probe.usage().turns) {
             return 1;
         }
         if is_signalled {
