@@ -17,11 +17,12 @@
 //! Depend on this crate with `default-features = false`, which leaves the profiler out. The
 //! library never prints and never exits.
 
-// The profiler uses more of `event` and `counter` than the library does.
+// The profiler uses more of these three than the library does.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod counter;
 mod event;
+mod host;
 
 pub use counter::{Builder, Count, Counter, Counters, Counts, Error, Mode, Overflow};
 pub use event::{Event, EventError, ListedEvent, UnitMask, list_events};
@@ -29,9 +30,9 @@ pub use event::{Event, EventError, ListedEvent, UnitMask, list_events};
 #[cfg(feature = "cli")]
 mod address;
 #[cfg(feature = "cli")]
-mod cli;
+mod calls;
 #[cfg(feature = "cli")]
-mod crew;
+mod cli;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub mod fuzzing;
 #[cfg(feature = "cli")]
@@ -46,6 +47,8 @@ mod sampler;
 mod stat;
 #[cfg(feature = "cli")]
 mod symbolize;
+#[cfg(feature = "cli")]
+mod threads;
 #[cfg(feature = "cli")]
 mod unwind;
 

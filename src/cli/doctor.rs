@@ -6,11 +6,13 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::output;
-use crate::counter::{Pace, Place, Subject, diagnosis, system};
+use crate::counter::{Pace, Place, Subject, diagnosis};
 use crate::event::pfm::{HOW_TO_INSTALL, Libpfm};
 use crate::event::sysfs::Sysfs;
 use crate::event::{Event, catalogue};
-use crate::sampler::{self, Plan, Signals, Via, Watch};
+use crate::host;
+use crate::sampler::target::{Signals, Watch};
+use crate::sampler::{self, Plan, Via};
 use crate::stat::Missing;
 use crate::symbolize::KernelSymbols;
 
@@ -57,12 +59,12 @@ fn checks() -> Vec<Check> {
     let (tracing, stack_bytes, sysfs) = (sampler::try_tracing(), ring_stack_bytes(), Sysfs::default());
     let tracepoint = catalogue::tracepoints(&sysfs).into_iter().find(|event| event.name.starts_with("sched:"));
     let whole_cpu = || {
-        let cpu = system::online_cpus().ok().and_then(|cpus| cpus.first().copied());
+        let cpu = host::online_cpus().ok().and_then(|cpus| cpus.first().copied());
         counts_at("cpu-clock:u", Place { subject: Subject::Everything, cpu })
     };
     let parent = nix::unistd::getppid().as_raw().unsigned_abs();
     let require = |holds: bool, remedy: &str| if holds { Ok(()) } else { Err(remedy.to_owned()) };
-    let is_unconfined = system::sysctl("yama/ptrace_scope")
+    let is_unconfined = host::sysctl("yama/ptrace_scope")
         .is_none_or(|scope| scope == 0 || scope < 3 && nix::unistd::geteuid().is_root());
     let checks = [
         ("events", "software events", counts("cpu-clock:u")),
@@ -133,7 +135,7 @@ fn write_text(checks: &[Check], out: &mut dyn Write) -> io::Result<()> {
         }
     }
     writeln!(out, "settings:")?;
-    for (name, value) in SETTINGS.into_iter().filter_map(|name| Some((name, system::sysctl(name)?))) {
+    for (name, value) in SETTINGS.into_iter().filter_map(|name| Some((name, host::sysctl(name)?))) {
         writeln!(out, "  kernel.{} = {value}", name.replace('/', "."))?;
     }
     if checks.iter().any(|check| check.area == "targets" && check.outcome.is_err()) {
@@ -146,7 +148,7 @@ fn write_text(checks: &[Check], out: &mut dyn Write) -> io::Result<()> {
 fn write_json(checks: &[Check], out: &mut dyn Write) -> io::Result<()> {
     let check = |check: &Check| json!({"area": check.area, "name": check.name, "works": check.outcome.is_ok(), "reason": check.outcome.as_ref().err()});
     let settings: serde_json::Map<_, _> =
-        SETTINGS.into_iter().map(|name| (name.replace('/', "."), json!(system::sysctl(name)))).collect();
+        SETTINGS.into_iter().map(|name| (name.replace('/', "."), json!(host::sysctl(name)))).collect();
     writeln!(
         out,
         "{:#}",

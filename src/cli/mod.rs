@@ -32,7 +32,7 @@ use nix::unistd;
 
 use crate::record::NAMING_THREAD;
 use crate::report::text::printable;
-use crate::sampler::LaunchError;
+use crate::sampler::target::LaunchError;
 
 /// For the commands that otherwise exit as their target did.
 const OWN_FAILURE: u8 = 125;
@@ -77,6 +77,7 @@ enum Command {
 /// Runs the command line that the process was given.
 pub fn main() -> ExitCode {
     hide_handled_panics();
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("PMCPROF_LOG", "off")).format(write_log).init();
     // SAFETY: every command looks up its events before it starts a thread.
     unsafe { crate::event::pfm::allow_absent_pmus() };
     let words: Vec<OsString> = std::env::args_os().collect();
@@ -147,6 +148,11 @@ fn print_usage_error(error: &clap::Error) {
 /// One line on stderr. A closed stderr is no reason to abandon a target.
 fn say(message: impl std::fmt::Display) {
     let _ = io::stderr().write_all(format!("pmcprof: {}\n", printable(&message.to_string())).as_bytes());
+}
+
+/// With the time on the clock that samples are stamped with.
+fn write_log(out: &mut env_logger::fmt::Formatter, record: &log::Record<'_>) -> io::Result<()> {
+    writeln!(out, "pmcprof: {:.6} {}", crate::sampler::stream::now() as f64 / 1e9, record.args())
 }
 
 fn hide_handled_panics() {

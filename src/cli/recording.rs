@@ -16,9 +16,10 @@ use super::{say, summary};
 use crate::profile::{Profile, Writer};
 use crate::record::{Conclusion, CountedFunctions, Destination, Recorder};
 use crate::report::text::counted;
-use crate::sampler::{
-    Backlog, Ending, Hint, Observer, Outcome, Plan, Record, Rings, Schedule, Session, Signals, Status, Streams, Target,
-};
+use crate::sampler::ring::Rings;
+use crate::sampler::stream::{Hint, Record};
+use crate::sampler::target::{Ending, Signals, Streams, Target};
+use crate::sampler::{Backlog, Observer, Outcome, Plan, Schedule, Session, Status};
 use crate::symbolize::KernelSymbols;
 
 pub struct Settings<'a> {
@@ -139,7 +140,8 @@ impl Watcher<'_> {
                 counted(gauges.samples.load(Relaxed), "sample")
             )
         });
-        let outcome = Session::new(target.as_mut(), signals, self, &plan, rings, calls).record(settings.schedule)?;
+        let outcome = Session::new(target.as_mut(), signals, self, &plan, rings)
+            .record(settings.schedule, calls.map(|calls| Box::new(calls) as _))?;
         drop(progress);
 
         // The counters end a moment before their process can be waited for.

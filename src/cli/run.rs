@@ -13,11 +13,13 @@ use super::sampling::SamplingArgs;
 use super::selection::Grouping;
 use super::target::TargetArgs;
 use super::{OWN_FAILURE, flamegraph, say, summary, units};
+use crate::calls::CallFinder;
 use crate::event;
 use crate::record::CountedFunctions;
 use crate::report::flamegraph::Style;
 use crate::report::{Options, View};
-use crate::sampler::{CallFinder, Schedule, Scope};
+use crate::sampler::Schedule;
+use crate::sampler::target::Scope;
 
 const SUMMARY_ROWS: usize = 10;
 

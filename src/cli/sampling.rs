@@ -8,12 +8,15 @@ use anyhow::{Result, bail};
 
 use super::target::TargetArgs;
 use super::{events, say, units};
+use crate::calls::Calls;
 use crate::counter::Pace;
 use crate::event;
 use crate::profile::limits::LARGEST_CHUNK;
 use crate::profile::{EventInfo, Header};
 use crate::record::CountedFunctions;
-use crate::sampler::{self, Calls, Pacing, Plan, Rings, SampledEvent, Streams, Target, Via};
+use crate::sampler::ring::Rings;
+use crate::sampler::target::{self, Scope, Streams, Target};
+use crate::sampler::{Pacing, Plan, SampledEvent, Via};
 use crate::symbolize::SearchPath;
 
 /// A prime, so that sampling doesn't fall into step with a program's own timers.
@@ -74,7 +77,7 @@ impl SamplingArgs {
         streams: Streams,
     ) -> Result<Setup> {
         let plan = self.plan(whom)?;
-        sampler::raise_own_limits();
+        target::raise_own_limits();
         let calls = counted.map(|counted| Calls::open(counted.clone(), plan.events.len(), starts_now)).transpose()?;
         let target = (!whom.command.is_empty()).then(|| Target::fork(&whom.command, streams)).transpose()?;
         let (plan, rings) = plan.open_rings(target.as_ref().map(Target::pid), starts_now)?;
@@ -171,6 +174,6 @@ fn header(mut command: Vec<String>, plan: &Plan) -> Header {
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         architecture: std::env::consts::ARCH.into(),
         recorder: concat!("pmcprof ", env!("CARGO_PKG_VERSION")).into(),
-        covers_whole_cpus: matches!(plan.watch.scope, crate::sampler::Scope::Everything),
+        covers_whole_cpus: matches!(plan.watch.scope, Scope::Everything),
     }
 }

@@ -13,7 +13,7 @@ use super::target::TargetArgs;
 use super::{OWN_FAILURE, events, say, units};
 use crate::event::{self, Event};
 use crate::report::text::command_line;
-use crate::sampler::{self, Ending, Signals, Streams, Target, Watch};
+use crate::sampler::target::{self, Ending, Signals, Streams, Target, Watch};
 use crate::stat::{self, Meter, Run, Table};
 
 const DEFAULT_EVENTS: &str =
@@ -93,7 +93,7 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let mut printer = Printer::new(args)?;
     let mut signals = Signals::catch().context("cannot catch signals")?;
-    sampler::raise_own_limits();
+    target::raise_own_limits();
 
     let mut runs = Vec::new();
     let mut labels = Vec::new();

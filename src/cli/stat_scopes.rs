@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 
 use super::target::TargetArgs;
-use crate::counter::{Error, Place, Start, Subject, group, system};
+use crate::counter::{Error, Place, Start, Subject, group};
 use crate::event::Event;
-use crate::sampler::{Scope, Watch, process_of};
+use crate::host;
+use crate::sampler::target::{Scope, Watch};
 use crate::stat::{Meter, Subtotal};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -47,15 +48,15 @@ pub fn open(
         Ok(meter)
     };
     let of_task = |tid: u32, inherit| {
-        let named = |id: u32| format!("{} ({id})", system::status(id, "Name").unwrap_or_default());
+        let named = |id: u32| format!("{} ({id})", host::Status::of(id).field("Name").unwrap_or_default());
         let scope = match by {
             Some(Split::Thread) => named(tid),
-            Some(Split::Process) => named(process_of(tid).unwrap_or(tid)),
+            Some(Split::Process) => named(host::process_of(tid).unwrap_or(tid)),
             _ => "all".into(),
         };
         Subtotal { scope, places: vec![Place::task(tid)], inherit }
     };
-    let cpus = watch.cpus.clone().map_or_else(system::online_cpus, Ok)?;
+    let cpus = watch.cpus.clone().map_or_else(host::online_cpus, Ok)?;
     let of_cpus = |(name, subject): (String, Subject)| {
         cpus.iter().map(move |&cpu| {
             let scope = match by {

@@ -21,7 +21,7 @@ pub fn warnings(outcome: &Outcome, started_paused: bool, was_swamped: bool) -> V
         names.truncate(5);
         names.join(", ")
     };
-    let mut warnings = outcome.tracing.obstacles.clone();
+    let mut warnings = outcome.tracing.problems.clone();
     if !outcome.sampled {
         warnings.push(match started_paused {
             true => "sampling was --paused throughout; send pmcprof SIGUSR1 to turn it on".into(),
@@ -60,10 +60,10 @@ pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes }: &Run) 
         (false, true) => say("sampled user mode only, since the kernel is off limits (kernel.perf_event_paranoid)"),
         (false, false) => {}
     }
-    if outcome.tracing.handed_over > 0 {
+    if !outcome.tracing.handed_over.is_empty() {
         say(format_args!(
             "traced {} to read stacks too deep for the rings; --via mmap never traces",
-            counted(outcome.tracing.handed_over as u64, "thread")
+            counted(outcome.tracing.handed_over.len() as u64, "thread")
         ));
     }
     if let Some(stack_bytes) = stack_bytes.filter(|&bytes| bytes < 60 << 10)

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 
 use super::units;
-use crate::counter::system;
 use crate::event::Event;
+use crate::host;
 use crate::profile;
-use crate::sampler::{Scope, Watch, process_of};
+use crate::sampler::target::{Scope, Watch};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Whom to watch")]
@@ -39,7 +39,7 @@ pub struct TargetArgs {
 impl TargetArgs {
     pub fn resolve(&self, groups: &[Vec<Event>]) -> Result<Watch> {
         let cpus = self.cpus.as_deref().map(|list| units::cpu_list("-C", list)).transpose()?;
-        let online = system::online_cpus()?;
+        let online = host::online_cpus()?;
         let mut named = groups.iter().flatten().filter_map(|event| event.modifiers.cpus.as_ref()).peekable();
         let events_name_cpus = named.peek().is_some();
         if let Some(absent) = named.chain(&cpus).flatten().find(|cpu| !online.contains(cpu)) {
@@ -47,13 +47,13 @@ impl TargetArgs {
         }
         let scope = if !self.pids.is_empty() || !self.tids.is_empty() {
             let process = |&id: &u32| {
-                process_of(id)
+                host::process_of(id)
                     .ok_or_else(|| anyhow!("there is no process or thread {id}; find its id with ps or pgrep"))
             };
             let mut processes = self.pids.iter().map(process).collect::<Result<Vec<_>>>()?;
             let mut threads = self.tids.clone();
             threads.iter().try_for_each(|tid| process(tid).map(drop))?;
-            threads.retain(|&tid| process_of(tid).is_none_or(|pid| !processes.contains(&pid)));
+            threads.retain(|&tid| host::process_of(tid).is_none_or(|pid| !processes.contains(&pid)));
             for ids in [&mut processes, &mut threads] {
                 ids.sort_unstable();
                 ids.dedup();
@@ -90,14 +90,7 @@ impl TargetArgs {
 }
 
 fn open_cgroup(path: &Path) -> Result<Arc<File>> {
-    let below = |root: &str| Path::new(root).join(path.strip_prefix("/").unwrap_or(path));
-    let candidates =
-        [path.to_owned(), below("/sys/fs/cgroup"), below("/sys/fs/cgroup/perf_event"), below("/sys/fs/cgroup/unified")];
-    let directory = candidates
-        .iter()
-        .find(|directory| directory.join("cgroup.procs").exists())
-        .and_then(|directory| File::open(directory).ok());
-    directory
+    host::open_cgroup(path)
         .map(Arc::new)
         .ok_or_else(|| anyhow!("{} is not a cgroup; /proc/PID/cgroup gives a process's", path.display()))
 }

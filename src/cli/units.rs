@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::event::{cpus, parse_count as count};
+use crate::event::parse_count as count;
+use crate::host;
 
 /// The number, and the unit after it.
 fn split(text: &str) -> (&str, &str) {
@@ -46,7 +47,7 @@ pub fn time_range(text: &str) -> Result<(Range<u64>, String), String> {
 }
 
 pub fn cpu_list(flag: &str, list: &str) -> anyhow::Result<Vec<u32>> {
-    cpus::parse(list).ok_or_else(|| anyhow::anyhow!("{flag} {list} is not a CPU list; write it as 0-3,8"))
+    host::cpus::parse(list).ok_or_else(|| anyhow::anyhow!("{flag} {list} is not a CPU list; write it as 0-3,8"))
 }
 
 pub fn percentage(text: &str) -> Result<f64, String> {

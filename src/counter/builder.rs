@@ -1,8 +1,9 @@
 //! The settings of a set of counters.
 
 use super::group::{self, Options};
-use super::{Counters, Error, Overflow, Place, Start, Subject, system};
+use super::{Counters, Error, Overflow, Place, Start, Subject};
 use crate::event::{self, Event, Levels};
+use crate::host;
 
 /// Which side of the kernel's boundary to count, for events that have no `:u` or `:k` of their own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -126,7 +127,7 @@ impl Builder {
             Target::Process(pid) => group::on_all_threads(pid, |threads| {
                 attach(&threads.iter().map(|&tid| Place::task(tid)).collect::<Vec<_>>())
             }),
-            Target::Cpu(cpu) if !system::online_cpus()?.contains(&cpu) => {
+            Target::Cpu(cpu) if !host::online_cpus()?.contains(&cpu) => {
                 Err(Error::NoSuchTarget(format!("online CPU {cpu}")))
             }
             Target::Cpu(cpu) => attach(&[Place { subject: Subject::Everything, cpu: Some(cpu) }]),
@@ -167,7 +168,7 @@ impl Builder {
         match self.target {
             // SAFETY: gettid takes no arguments and can't fail.
             Target::ThisThread => Ok(unsafe { libc::syscall(libc::SYS_gettid) } as u32),
-            Target::Thread(tid) if system::threads(std::process::id()).contains(&tid) => Ok(tid),
+            Target::Thread(tid) if host::threads(std::process::id()).contains(&tid) => Ok(tid),
             _ => Err(Error::Invalid(
                 "overflow signals go only to threads of this process; poll the counter instead".into(),
             )),

@@ -1,7 +1,9 @@
 //! What stands in the way of a counter, found by trying smaller requests, and the least that mends it.
 
-use super::{Place, Request, Subject, system};
-use crate::event::{Encoding, Levels};
+use super::{Place, Request, Subject};
+use crate::event::sysfs::Sysfs;
+use crate::event::{Encoding, Levels, TYPE_RAW};
+use crate::host;
 
 pub const HIDDEN_KERNEL_NAMES: &str = "/proc/kallsyms hides its addresses; that takes CAP_SYSLOG with kernel.kptr_restrict below 2, or kernel.kptr_restrict 0 with kernel.perf_event_paranoid 1";
 
@@ -12,8 +14,8 @@ fn refusal(levels: Levels, place: &Place) -> Option<i32> {
 /// Why this process can open no counter at all, or `None` if it can.
 pub fn total_denial() -> Option<String> {
     let errno = refusal(Levels::USER, &Place::THIS_THREAD)?;
-    let is_filtered = system::own_status("Seccomp").is_some_and(|mode| mode != "0");
-    Some(match system::sysctl("perf_event_paranoid") {
+    let is_filtered = host::Status::of("self").seccomp_filters() > 0;
+    Some(match host::sysctl("perf_event_paranoid") {
         Some(level @ 3..) if errno == libc::EACCES => {
             format!("kernel.perf_event_paranoid is {level}, which even CAP_PERFMON doesn't lift; set it to 2")
         }
@@ -25,7 +27,7 @@ pub fn total_denial() -> Option<String> {
 
 /// Why a counter at `place` was refused.
 pub fn denial(with_kernel: bool, place: &Place) -> String {
-    let needs_level = |what: &str, highest: i64| match system::sysctl("perf_event_paranoid") {
+    let needs_level = |what: &str, highest: i64| match host::sysctl("perf_event_paranoid") {
         Some(level) if level > highest => {
             format!("kernel.perf_event_paranoid is {level}; {what} needs {highest}, CAP_PERFMON or root")
         }
@@ -41,9 +43,13 @@ pub fn denial(with_kernel: bool, place: &Place) -> String {
     })
 }
 
+/// Whether the kernel drives the CPU's own counters.
+pub fn has_pmu() -> bool {
+    Sysfs::default().pmus().iter().any(|pmu| pmu.kind == TYPE_RAW || pmu.cores().is_some())
+}
+
 pub fn no_pmu() -> &'static str {
-    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    if cpuinfo.contains(" hypervisor") {
+    if host::is_virtual_machine() {
         "this virtual machine has no PMU; enable one in its settings, or use a software event such as cpu-clock"
     } else {
         "the kernel has no driver for this CPU's PMU; use a software event such as cpu-clock"

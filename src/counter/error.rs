@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Place, Subject, diagnosis, system};
+use super::{Place, Subject, diagnosis};
 use crate::event::{Event, EventError, Levels, Origin, TYPE_BREAKPOINT};
 
 /// What can go wrong with counters. Each message names its remedy.
@@ -83,7 +83,7 @@ impl Error {
                 _ if is_breakpoint => {
                     "this CPU or kernel has no such breakpoint (x86 has no :r, and POWER no :x)".into()
                 }
-                Origin::Kernel | Origin::Libpfm(_) if event.is_hardware() && !system::has_pmu() => {
+                Origin::Kernel | Origin::Libpfm(_) if event.is_hardware() && !diagnosis::has_pmu() => {
                     diagnosis::no_pmu().into()
                 }
                 _ if event.modifiers.precise > 0 => "the PMU lacks it, or can't be that precise; try fewer :p".into(),

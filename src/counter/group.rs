@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use super::single::Part;
 use super::{
-    Counter, Descriptor, Error, Pace, Place, Request, Sampling, Start, arch, at_permitted_levels, sample_field, system,
+    Counter, Descriptor, Error, Pace, Place, Request, Sampling, Start, arch, at_permitted_levels, sample_field,
 };
 use crate::event::{Encoding, Event, Levels};
+use crate::host;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -143,14 +144,14 @@ pub fn on_all_threads<T>(pid: u32, mut attach: impl FnMut(&[u32]) -> Result<T, E
     const ATTEMPTS: usize = 20;
     let mut attempts = 0;
     loop {
-        let mut threads = system::threads(pid);
+        let mut threads = host::threads(pid);
         threads.sort_unstable();
         if threads.is_empty() {
             return Err(Error::NoSuchTarget(format!("process {pid}")));
         }
         let attached = attach(&threads)?;
         attempts += 1;
-        if attempts == ATTEMPTS || system::threads(pid).iter().all(|tid| threads.binary_search(tid).is_ok()) {
+        if attempts == ATTEMPTS || host::threads(pid).iter().all(|tid| threads.binary_search(tid).is_ok()) {
             return Ok(attached);
         }
     }
@@ -173,10 +174,10 @@ mod tests {
             open(&[parser.event(text).unwrap()], &[Place::THIS_THREAD], Options::default()).unwrap().remove(0).unwrap()
         };
         let (hybrid, plain) = (count("r2:u"), count("page-faults:u"));
-        let mut memory = memmap2::MmapMut::map_anon(100 * system::page_bytes()).unwrap();
+        let mut memory = memmap2::MmapMut::map_anon(100 * host::page_bytes()).unwrap();
         memory.advise(memmap2::Advice::NoHugePage).ok();
         [&plain, &hybrid].map(Counter::enable).into_iter().for_each(Result::unwrap);
-        memory.chunks_mut(system::page_bytes()).for_each(|page| page[0] = 1);
+        memory.chunks_mut(host::page_bytes()).for_each(|page| page[0] = 1);
         [&hybrid, &plain].map(Counter::disable).into_iter().for_each(Result::unwrap);
         assert!((100..110).contains(&plain.raw().unwrap()));
         assert!((200..220).contains(&hybrid.raw().unwrap()));

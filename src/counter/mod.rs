@@ -13,7 +13,6 @@ mod request;
 mod ring;
 mod set;
 mod single;
-pub mod system;
 mod user_page;
 
 pub use builder::{Builder, Mode};

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::{Descriptor, system};
+use super::Descriptor;
+use crate::host;
 
 const HEAD_OFFSET: usize = 1024;
 const TAIL_OFFSET: usize = 1032;
@@ -30,7 +31,7 @@ impl Ring {
 
     /// `data_bytes` is a power of two, and at least a page.
     pub fn map(counter: &Descriptor, data_bytes: usize) -> io::Result<Self> {
-        let data_offset = system::page_bytes();
+        let data_offset = host::page_bytes();
         let map = MmapOptions::new().len(data_offset + data_bytes).map_raw(counter.as_fd().as_raw_fd())?;
         Ok(Self { map, data_offset, data_bytes, joined: Vec::new() })
     }

@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::group::Options;
 use super::overflow::{Overflow, Route};
 use super::user_page::UserPage;
-use super::{Count, Descriptor, Error, Reading, Ring, system};
+use super::{Count, Descriptor, Error, Reading, Ring};
 use crate::event::{Event, Levels};
+use crate::host;
 
 const OVERFLOW_RING_BYTES: usize = 64 << 10;
 
@@ -65,7 +66,7 @@ impl Counter {
 
     /// Keeps overflows in a ring. `index` is the counter's position in its set.
     pub(super) fn collect_overflows(&mut self, index: usize) -> Result<(), Error> {
-        let ring = Ring::map(self.only_part()?, OVERFLOW_RING_BYTES.max(system::page_bytes()))?;
+        let ring = Ring::map(self.only_part()?, OVERFLOW_RING_BYTES.max(host::page_bytes()))?;
         self.ring = Some((index, Mutex::new(ring)));
         Ok(())
     }

@@ -6,7 +6,8 @@ use std::thread::ThreadId;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::{Descriptor, arch, system};
+use super::{Descriptor, arch};
+use crate::host;
 
 const CAN_READ_COUNTER: u64 = 1 << 2;
 
@@ -37,7 +38,7 @@ thread_local! {
 impl UserPage {
     /// `counter` counts the calling thread.
     pub fn map(counter: &Descriptor) -> Option<Self> {
-        let map = MmapOptions::new().len(system::page_bytes()).map_raw_read_only(counter.as_fd().as_raw_fd()).ok()?;
+        let map = MmapOptions::new().len(host::page_bytes()).map_raw_read_only(counter.as_fd().as_raw_fd()).ok()?;
         Some(Self { map, owner: THIS_THREAD.try_with(|id| *id).ok()? })
     }
 

@@ -1,7 +1,6 @@
 //! An event's spelling into its encoding, and the catalogues of names.
 
 pub mod catalogue;
-pub mod cpus;
 pub mod fields;
 mod generic;
 mod modifiers;

@@ -1,7 +1,8 @@
 //! The punctuation of an event list: commas, `{groups}` and `@CPUS`.
 
 use super::sysfs::Sysfs;
-use super::{Event, EventError, cpus};
+use super::{Event, EventError};
+use crate::host;
 
 /// Looks events up in one machine's catalogues.
 #[derive(Default)]
@@ -54,7 +55,7 @@ impl Parser {
         }
         let Some(after) = after else { return self.resolve(text) };
         let (list, modifiers) = after.split_at(after.find(':').unwrap_or(after.len()));
-        let cpus = cpus::parse(list).ok_or_else(|| malformed(text, "CPUs are listed as in cycles@0-3,8"))?;
+        let cpus = host::cpus::parse(list).ok_or_else(|| malformed(text, "CPUs are listed as in cycles@0-3,8"))?;
         let mut event = self.resolve(&format!("{before}{modifiers}"))?;
         event.name = format!("{}@{list}", event.name);
         event.modifiers.cpus = Some(cpus);

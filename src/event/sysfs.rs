@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::modifiers::parse_number;
-use super::{Encoding, cpus, folded, nearest};
+use super::{Encoding, folded, nearest};
+use crate::host;
 
 const CONFIG_NAMES: [&str; 3] = ["config", "config1", "config2"];
 
@@ -15,7 +16,7 @@ pub struct Sysfs {
 
 impl Default for Sysfs {
     fn default() -> Self {
-        Self { root: "/sys".into() }
+        Self { root: host::sysfs() }
     }
 }
 
@@ -112,12 +113,12 @@ impl Sysfs {
 impl Pmu {
     /// The CPUs of this type of core.
     pub fn cores(&self) -> Option<Vec<u32>> {
-        cpus::parse(&read(&self.path.join("cpus"))?)
+        host::cpus::parse(&read(&self.path.join("cpus"))?)
     }
 
     /// The CPUs through which a shared unit, such as a memory controller, is read.
     pub fn readers(&self) -> Option<Vec<u32>> {
-        cpus::parse(&read(&self.path.join("cpumask"))?)
+        host::cpus::parse(&read(&self.path.join("cpumask"))?)
     }
 
     pub fn alias_names(&self) -> Vec<String> {

@@ -8,9 +8,10 @@ use rustc_hash::FxHashSet;
 
 use super::files::mapped_file;
 use crate::address::{LinkAddress, RuntimeAddress};
+use crate::calls::{CallFinder, Findings, MOST_BREAKPOINTS, Site};
 use crate::event::nearest;
 use crate::profile::search::{self, Query};
-use crate::sampler::{self, CallFinder, Findings, MOST_BREAKPOINTS, Mapping, Site, Task, now};
+use crate::sampler::stream::{Mapping, Task, now};
 use crate::symbolize::entries::{self, Breakpoints, Candidate, ONLY_INLINED};
 use crate::symbolize::{Binary, Locator, SearchPath, startup_files};
 
@@ -68,7 +69,7 @@ impl CountedFunctions {
 
     pub fn of_processes(names: &[String], pids: &[u32], search: SearchPath) -> Result<Self, CountError> {
         let mut locator = Locator::new(search);
-        let mappings = pids.iter().flat_map(|&pid| sampler::executable_mappings(Task { pid, tid: pid }));
+        let mappings = pids.iter().flat_map(|&pid| Mapping::all_of(Task { pid, tid: pid }));
         let mut files: Vec<_> =
             mappings.filter_map(|mapping| locator.locate(&mapped_file(&mapping, now())).ok()).collect();
         let mut seen = FxHashSet::default();

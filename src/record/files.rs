@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Conclusion, Input};
 use crate::address::RuntimeAddress;
-use crate::sampler::{self, Body, FileIdentity, Mapping, Record, Task, now};
+use crate::sampler::stream::{Body, FileIdentity, Mapping, Record, Task, now};
 use crate::symbolize::{Binary, Expected, JitFile, JitUpdate, Locator, MappedFile, SearchPath};
 
 /// How closely the reuse of a JIT's address is dated.
@@ -48,7 +48,7 @@ struct Files {
 
 pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchPath) {
     let own = Task { pid: std::process::id(), tid: std::process::id() };
-    let own_vdso = sampler::executable_mappings(own).into_iter().find(is_vdso).map(|mapping| mapping.range);
+    let own_vdso = Mapping::all_of(own).into_iter().find(is_vdso).map(|mapping| mapping.range);
     let mut files = Files {
         locator: Locator::new(search),
         own_vdso,

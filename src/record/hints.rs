@@ -4,13 +4,16 @@ use std::sync::mpsc::Sender;
 
 use rustc_hash::FxHashMap;
 
-use crate::sampler::{Hint, Hollow, Sample, Signals, Taken, Task};
+use crate::sampler::stream::{Hint, HugeFrame, Sample, Taken, Task};
+use crate::sampler::target::Signals;
 use crate::unwind::{Stop, Word};
 
 /// A stack that uses less than this would fit in a ring with room to spare.
 const SHALLOW_BYTES: u64 = 24 << 10;
 /// At the default rate, a second's worth.
 const SHALLOW_SAMPLES_TO_LEAVE: u32 = 1000;
+/// Stacks that stay cut when they are read whole were cut by something else than their depth.
+const CUT_SAMPLES_TO_LEAVE: u32 = 100;
 
 /// Tracing slows a thread, so it starts only once more than one in this many of its stacks have been cut...
 const SAMPLES_PER_TOLERATED_CUT: u64 = 200;
@@ -18,8 +21,8 @@ const SAMPLES_PER_TOLERATED_CUT: u64 = 200;
 const LONGEST_CUT_RUN: u32 = 50;
 
 /// Saved registers lie this near to a return address.
-const HOLLOW_MARGIN: u64 = 4 << 10;
-const SAMPLES_TO_TRUST_A_HOLLOW: u32 = 16;
+const FRAME_MARGIN: u64 = 4 << 10;
+const SAMPLES_TO_TRUST_A_FRAME: u32 = 16;
 
 /// How one sample's unwinding went.
 pub struct Unwound {
@@ -38,6 +41,7 @@ struct History {
     cut_run: u32,
     is_deep: bool,
     shallow_run: u32,
+    traced_cut_run: u32,
     largest_frame: LargestFrame,
 }
 
@@ -46,15 +50,15 @@ struct History {
 struct LargestFrame {
     reads: Vec<Word>,
     steady_run: u32,
-    has_hollow: bool,
-    /// A hollow has cut one of the thread's stacks.
+    is_skipped: bool,
+    /// Skipping a frame has cut one of the thread's stacks.
     has_misled: bool,
 }
 
 impl LargestFrame {
     /// Gives what to leave out of the copies from now on, if that has changed.
-    fn add(&mut self, stop: Stop, reads: &[Word]) -> Option<Option<Hollow>> {
-        if stop == Stop::StackEnded && std::mem::take(&mut self.has_hollow) {
+    fn add(&mut self, stop: Stop, reads: &[Word]) -> Option<Option<HugeFrame>> {
+        if stop == Stop::StackEnded && std::mem::take(&mut self.is_skipped) {
             self.has_misled = true;
             return Some(None);
         }
@@ -63,9 +67,9 @@ impl LargestFrame {
         }
         self.steady_run = self.steady_run.saturating_add(1);
         let [(below, _), (above, _)] = *reads.first_chunk()?;
-        (self.steady_run == SAMPLES_TO_TRUST_A_HOLLOW && !self.has_misled).then(|| {
-            self.has_hollow = true;
-            Some(Hollow { addresses: below + HOLLOW_MARGIN..above - HOLLOW_MARGIN, witnesses: reads.to_vec() })
+        (self.steady_run == SAMPLES_TO_TRUST_A_FRAME && !self.has_misled).then(|| {
+            self.is_skipped = true;
+            Some(HugeFrame { inside: below + FRAME_MARGIN..above - FRAME_MARGIN, return_addresses: reads.to_vec() })
         })
     }
 }
@@ -79,6 +83,13 @@ impl History {
         // One short copy can be an accident.
         let is_often = (is_long || self.cuts > 1) && self.cuts * SAMPLES_PER_TOLERATED_CUT > self.samples;
         is_cut && (is_often || self.cut_run >= LONGEST_CUT_RUN) && !std::mem::replace(&mut self.is_deep, true)
+    }
+
+    /// Takes a traced sample of a deep thread. Returns whether tracing has stopped being of use.
+    fn add_traced(&mut self, unwound: &Unwound) -> bool {
+        self.shallow_run = if unwound.reach < SHALLOW_BYTES { self.shallow_run + 1 } else { 0 };
+        self.traced_cut_run = if unwound.stop == Stop::Outermost { 0 } else { self.traced_cut_run + 1 };
+        self.shallow_run == SHALLOW_SAMPLES_TO_LEAVE || self.traced_cut_run == CUT_SAMPLES_TO_LEAVE
     }
 }
 
@@ -112,20 +123,18 @@ impl Hints {
             Taken::Waiting { has_registers } => {
                 (!has_registers && unwound.stop != Stop::Outermost).then_some(Hint::NeedsRegisters(task))
             }
-            Taken::Stopped => self.threads.get_mut(&task.tid).filter(|history| history.is_deep).and_then(|history| {
-                history.shallow_run = if unwound.reach < SHALLOW_BYTES { history.shallow_run + 1 } else { 0 };
-                (history.shallow_run == SHALLOW_SAMPLES_TO_LEAVE).then(|| {
-                    *history =
-                        History { largest_frame: std::mem::take(&mut history.largest_frame), ..History::default() };
-                    Hint::Shallow(task)
-                })
-            }),
+            Taken::Stopped => {
+                let history = self.threads.get_mut(&task.tid).filter(|history| history.is_deep);
+                history.is_some_and(|history| history.add_traced(unwound)).then_some(Hint::NoGain(task))
+            }
         };
-        hint.into_iter().for_each(|hint| self.send(hint));
+        if let Some(hint) = hint {
+            self.send(hint);
+        }
         if sample.taken == Taken::Stopped {
             let largest_frame = &mut self.threads.entry(task.tid).or_default().largest_frame;
-            if let Some(hollow) = largest_frame.add(unwound.stop, &unwound.from_huge_frame) {
-                self.send(Hint::Hollow(task, hollow));
+            if let Some(huge_frame) = largest_frame.add(unwound.stop, &unwound.from_huge_frame) {
+                self.send(Hint::HugeFrame(task, huge_frame));
             }
         }
     }
@@ -153,13 +162,13 @@ mod tests {
     }
 
     #[test]
-    fn a_steady_huge_frame_is_hollow_until_that_cuts_a_stack() {
+    fn a_steady_huge_frame_is_skipped_until_that_cuts_a_stack() {
         let mut frame = LargestFrame::default();
         let mut hints = |stop, reads: &[Word]| -> Vec<_> { (0..100).filter_map(|_| frame.add(stop, reads)).collect() };
         let reads = [(0x10_000, 7), (0x30_000, 8)];
         assert_eq!(hints(Stop::Outermost, &[]), []);
-        let hollow = Hollow { addresses: 0x11_000..0x2f_000, witnesses: reads.to_vec() };
-        assert_eq!(hints(Stop::Outermost, &reads), [Some(hollow)]);
+        let huge_frame = HugeFrame { inside: 0x11_000..0x2f_000, return_addresses: reads.to_vec() };
+        assert_eq!(hints(Stop::Outermost, &reads), [Some(huge_frame)]);
         assert_eq!(hints(Stop::StackEnded, &[]), [None]);
         assert_eq!(hints(Stop::Outermost, &reads), []);
     }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::address::RuntimeAddress;
-use crate::sampler::Sample;
+use crate::sampler::stream::Sample;
 use crate::symbolize::KernelSymbols;
 
 #[derive(Default)]

@@ -24,12 +24,13 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
-use crate::crew::take_precedence;
 use crate::profile::{Additions, End, Header, Profile, Writer};
-use crate::sampler::{Backlog, Body, Hint, Record};
+use crate::sampler::Backlog;
+use crate::sampler::stream::{Body, Hint, Record};
 use crate::symbolize::SearchPath;
+use crate::threads;
 
 /// Beyond this much waiting stack, samples keep only their innermost frame.
 const MOST_WAITING_BYTES: usize = 512 << 20;
@@ -93,14 +94,8 @@ impl Recorder {
         )?;
         let (sender, inputs) = mpsc::channel();
         let (items_sender, items) = mpsc::channel();
-        thread::Builder::new().name("files".into()).spawn(move || {
-            take_precedence();
-            files::run(&inputs, &items_sender, search)
-        })?;
-        let pipeline = thread::Builder::new().name("unwind".into()).spawn(move || {
-            take_precedence();
-            pipeline.run(&items)
-        })?;
+        threads::spawn("files", move || files::run(&inputs, &items_sender, search)).map_err(io::Error::other)?;
+        let pipeline = threads::spawn("unwind", move || pipeline.run(&items)).map_err(io::Error::other)?;
         Ok(Self { sender, pipeline, gauges, hints })
     }
 

@@ -16,11 +16,11 @@ use super::naming::Naming;
 use super::processes::{Processes, Region};
 use super::unwinding::{Batch, Job, unwind_sample};
 use super::{Conclusion, Destination, Gauges, Recording, stack_bytes};
-use crate::counter::system;
-use crate::crew::Crew;
+use crate::host;
 use crate::profile::{self, Header, ModuleKind, Profile};
-use crate::sampler::{self, Body, CountedCalls, Record, Sample, Taken};
+use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample, Taken};
 use crate::symbolize::KernelSymbols;
+use crate::threads::NumaPool;
 use crate::unwind::{Code, CodeAddress, Stop};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ pub struct Pipeline {
     catalog: Catalog,
     images: Images,
     processes: Processes,
-    crew: Crew<Batch>,
+    pool: NumaPool<Batch>,
     /// Samples since the last record that changed anything about a thread.
     jobs: Vec<Job>,
     hints: Hints,
@@ -55,7 +55,8 @@ impl Pipeline {
             catalog: Catalog::default(),
             images: Images::new(Naming::start()?),
             processes: Processes::default(),
-            crew: Crew::start("unwind", &system::online_cpus().unwrap_or_default(), Batch::run)?,
+            pool: NumaPool::start("unwind", &host::online_cpus().unwrap_or_default(), Batch::run)
+                .map_err(io::Error::other)?,
             jobs: Vec::new(),
             hints,
             idle: Idle::default(),
@@ -178,15 +179,15 @@ impl Pipeline {
 
     fn finish_jobs(&mut self) {
         let mut jobs = std::mem::take(&mut self.jobs);
-        if self.crew.size() > 1 && jobs.len() > 1 {
-            let mut batches: Vec<_> = (0..self.crew.size()).map(|_| Batch::default()).collect();
+        if self.pool.size() > 1 && jobs.len() > 1 {
+            let mut batches: Vec<_> = (0..self.pool.size()).map(|_| Batch::default()).collect();
             for job in jobs {
-                let batch = &mut batches[self.crew.worker_of(job.sample.cpu)];
+                let batch = &mut batches[self.pool.worker_of(job.sample.cpu)];
                 batch.table.get_or_insert_with(|| self.images.table.clone());
                 batch.jobs.push(job);
             }
             jobs = self
-                .crew
+                .pool
                 .run(batches, |batch| batch.table.is_some())
                 .into_iter()
                 .flat_map(|batch| batch.jobs)

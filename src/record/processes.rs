@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::files::JitId;
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::profile::{Sample, Thread};
-use crate::sampler::Task;
+use crate::sampler::stream::Task;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {

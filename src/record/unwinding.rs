@@ -10,7 +10,7 @@ use super::files::JitId;
 use super::hints::Unwound;
 use super::processes::AddressSpace;
 use crate::address::RuntimeAddress;
-use crate::sampler::{Sample, Taken};
+use crate::sampler::stream::{Sample, Taken};
 use crate::unwind::{self, CallSite, Code, CodeAddress, Registers, Rule, Stack};
 
 /// A sample, with its process as it was then.

@@ -1,38 +1,19 @@
-//! Launches a program and turns what the kernel says of it into one time-ordered stream.
+//! Launches a program, or attaches to one, and turns what the kernel says of it into one time-ordered stream.
 
-mod arch;
-mod buffers;
-mod cadence;
-mod calls;
-mod decode;
-mod handover;
-mod inherited;
-mod launch;
+mod batching;
+mod error;
 mod observer;
-mod order;
 mod plan;
-mod procfs;
-mod rings;
+pub mod ring;
 mod sampled_event;
 mod session;
-mod signals;
-mod stream;
-mod tasks;
+pub mod stream;
+pub mod target;
 mod trace;
-mod twins;
-mod watch;
-mod weights;
 
-pub use calls::{CallFinder, Calls, Findings, MOST_BREAKPOINTS, Site};
-pub use inherited::raise_own_limits;
-pub use launch::{Ending, LaunchError, Streams, Target};
+pub use error::SetupError;
 pub use observer::{Backlog, Observer, Outcome, Schedule, Status};
-pub use plan::{Plan, Via};
-pub use procfs::executable_mappings;
-pub use rings::Rings;
+pub use plan::{Plan, Via, try_tracing};
 pub use sampled_event::SampledEvent;
 pub use session::Session;
-pub use signals::Signals;
-pub use stream::{Body, CountedCalls, FileIdentity, Mapping, Record, Sample, Taken, Task, Totals, UserState, now};
-pub use trace::{Hint, Hollow, Pacing, try_tracing};
-pub use watch::{Scope, Watch, process_of};
+pub use trace::{CallCounter, Pacing};

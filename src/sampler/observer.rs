@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use super::stream::Record;
-use super::trace::{Hint, TraceReport};
+use super::stream::{Hint, Record};
+use super::trace::TraceReport;
 
 /// When to sample.
 #[derive(Clone, Copy, Debug, Default)]

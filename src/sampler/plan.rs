@@ -1,37 +1,13 @@
 //! Chooses the events and the way of sampling for a recording.
 
-use std::io;
-
+use super::error::SetupError;
+use super::ring::Rings;
 use super::sampled_event::{SampledEvent, check_rate};
-use super::{Pacing, Rings, Watch};
+use super::target::{Streams, Target, Watch};
+use super::trace::{self, Pacing};
 use crate::counter::{self, Pace, Place, Sampling, diagnosis};
 use crate::event::{Event, Levels};
-
-#[derive(Debug, thiserror::Error)]
-pub enum SetupError {
-    #[error(transparent)]
-    Counter(#[from] counter::Error),
-    #[error(
-        "{rate} samples a second is over the kernel's limit of {limit} (kernel.perf_event_max_sample_rate); use {remedy}"
-    )]
-    TooFast { rate: u64, limit: u64, remedy: String },
-    #[error(
-        "cannot lock memory for the sample buffers; raise `ulimit -l`, or wait for this user's other profilers to end"
-    )]
-    NoLockedMemory,
-    #[error(
-        "{0} can't be sampled by signal, since each stop is a context switch and may change the CPU; use --via mmap"
-    )]
-    NotBySignal(String),
-    #[error("a signal at every page fault would make some start over for ever; use -e minor-faults, or -c 2 or more")]
-    EveryFault,
-    #[error("{0} has no overflow interrupt and is read by a clock; use -F and no group for it")]
-    Polled(String),
-    #[error("--calls needs execute breakpoints, and {0}; leave it out")]
-    NoBreakpoints(String),
-    #[error("cannot list the CPUs: {0}; mount /proc and /sys")]
-    NoCpus(io::Error),
-}
+use crate::threads;
 
 /// How the user wants samples taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,4 +142,13 @@ impl Plan {
             rings => Ok((self, Some(rings?))),
         }
     }
+}
+
+/// Traces a child that never starts, to see whether that is allowed.
+pub fn try_tracing() -> Result<(), String> {
+    let child = Target::fork(&["true".into()], Streams::Inherited).map_err(|error| error.to_string())?;
+    let pid = child.pid();
+    // The tracing ends with the thread.
+    let thread = threads::spawn("tracer", move || trace::try_seizing(pid)).map_err(|error| error.to_string())?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -2,14 +2,15 @@
 
 use std::io;
 
-use super::decode::{COMMON_FIELDS, Layout};
-use super::plan::SetupError;
-use super::{Watch, arch};
-use crate::counter::{
-    self, Descriptor, Pace, Place, Request, Sampling, Start, at_permitted_levels, sample_field, system,
-};
+use super::error::SetupError;
+use super::stream::registers;
+use super::target::Watch;
+use crate::counter::{self, Descriptor, Pace, Place, Request, Sampling, Start, at_permitted_levels, sample_field};
 use crate::event::{Encoding, Event, Levels, TYPE_SOFTWARE};
+use crate::host;
 
+/// The fields that every counter of a ring asks for. They begin a sample and end any other record.
+pub const COMMON_FIELDS: u64 = sample_field::IDENTIFIER | sample_field::TID | sample_field::TIME;
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 /// The kernel silently stretches a clock's period to this.
 const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
@@ -63,20 +64,6 @@ impl SampledEvent {
         rate(&self.event, self.pace)
     }
 
-    pub(super) fn layout(&self, index: usize) -> Layout {
-        let (Pace::Period(period) | Pace::Frequency(period)) = self.pace;
-        // A clock's period is fixed, and a user-only clock's count includes the kernel's time.
-        let weighs_by_progress = matches!(self.pace, Pace::Frequency(_)) && !self.event.is_clock();
-        Layout {
-            event: index,
-            fields: self.sampling.fields,
-            weighs_by_progress,
-            is_polled: self.is_polled,
-            can_be_traced: self.has_user_half(),
-            period,
-        }
-    }
-
     /// Opens what takes the samples and, for a polled event, the counter that it reads.
     pub(super) fn open(
         &self,
@@ -121,7 +108,7 @@ impl SampledEvent {
         let sampling = Sampling {
             pace: Some(pace),
             fields,
-            registers: arch::SAMPLED_REGISTERS,
+            registers: registers::SAMPLED_REGISTERS,
             reads_group: true,
             ..Sampling::default()
         };
@@ -144,7 +131,7 @@ fn rate(event: &Event, pace: Pace) -> Option<u64> {
 }
 
 pub(super) fn check_rate(event: &Event, pace: Pace) -> Result<(), SetupError> {
-    let mut limit = system::sysctl("perf_event_max_sample_rate").map_or(100_000, i64::unsigned_abs).max(1);
+    let mut limit = host::sysctl("perf_event_max_sample_rate").map_or(100_000, i64::unsigned_abs).max(1);
     if event.is_clock() {
         limit = limit.min(NANOSECONDS_PER_SECOND / SHORTEST_CLOCK_PERIOD);
     }
@@ -169,7 +156,7 @@ fn newest_accepted(event: &Event, pace: Pace, levels: Levels, place: &Place) -> 
         let sampling = Sampling {
             pace: Some(pace),
             fields: fields | extra_fields,
-            registers: arch::SAMPLED_REGISTERS,
+            registers: registers::SAMPLED_REGISTERS,
             count_lost,
             ..Sampling::default()
         };

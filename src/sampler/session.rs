@@ -5,21 +5,22 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use super::cadence::Cadence;
-use super::handover::Handovers;
-use super::launch::{LaunchError, Waited, wait};
+use super::batching::Batching;
 use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
-use super::order::Order;
-use super::stream::{Body, Record, Totals, now};
-use super::tasks::Tasks;
-use super::trace::{Pacing, Tracer};
-use super::twins::Twins;
-use super::weights::Weights;
-use super::{Calls, Plan, Rings, Scope, Signals, Target, Task};
+use super::plan::Plan;
+use super::ring::{Corrections, Rings};
+use super::stream::{Body, Order, Record, Task, Totals, now};
+use super::target::{LaunchError, Processes, Reaper, Requests, Scope, Signals, Target, Waited};
+use super::trace::{CallCounter, Pacing, Tracer};
+use crate::{host, threads};
 
 const TOTALS_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a traced target has to act on Ctrl-Z before its tracer stops too.
 const SUSPEND_GRACE: Duration = Duration::from_millis(300);
+/// How long a call that needs the tracer may go on after the recording.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
+/// How much longer a thread may take to stop when it has been asked to.
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Session<'a, O> {
     target: Option<&'a mut Target>,
@@ -27,19 +28,21 @@ pub struct Session<'a, O> {
     observer: &'a mut O,
     plan: &'a Plan,
     rings: Option<Rings>,
-    /// Until the tracer takes it.
-    calls: Option<Calls>,
     tracer: Option<Tracer>,
-    cadence: Cadence,
+    reaper: Reaper,
+    batching: Batching,
     order: Order,
-    weights: Weights,
-    handovers: Handovers,
-    twins: Twins,
-    tasks: Tasks,
+    corrections: Corrections,
+    processes: Processes,
+    /// How long the tracer can do without a turn of the loop.
+    until_next_look: Duration,
+    /// The unwinder has found deep stacks, and there is no tracer to read them.
+    has_untraced_deep_stacks: bool,
 }
 
-/// What a sleep ended with.
-struct Wakeup {
+/// What one turn of the loop has found.
+struct Turn {
+    requests: Requests,
     rings_are_ready: bool,
     rings_are_orphaned: bool,
 }
@@ -51,103 +54,95 @@ impl<'a, O: Observer> Session<'a, O> {
         observer: &'a mut O,
         plan: &'a Plan,
         rings: Option<Rings>,
-        calls: Option<Calls>,
     ) -> Self {
-        let (order, handovers, twins) = Default::default();
-        let weights = Weights::new(!plan.watch.scope.is_whole_cpus());
-        let tasks = Tasks::new(rings.is_some() && plan.watch.scope.is_launched());
         Self {
             target,
             signals,
             observer,
             plan,
-            rings,
-            calls,
             tracer: None,
-            cadence: Cadence::new(),
-            order,
-            weights,
-            handovers,
-            twins,
-            tasks,
+            reaper: Reaper::new(),
+            batching: Batching::new(),
+            order: Order::default(),
+            corrections: Corrections::new(&plan.events, &plan.watch.scope),
+            processes: Processes::new(rings.is_some() && plan.watch.scope.is_launched()),
+            rings,
+            until_next_look: Duration::ZERO,
+            has_untraced_deep_stacks: false,
         }
     }
 
     /// Starts the target and records it. The work is done in a thread of its own, whose end lets
     /// traced threads go without waking them.
-    pub fn record(self, schedule: Schedule) -> Result<Outcome, LaunchError> {
+    pub fn record(mut self, schedule: Schedule, calls: Option<Box<dyn CallCounter>>) -> Result<Outcome, LaunchError> {
+        let work = move || {
+            self.attach(schedule, calls)?;
+            self.start_target()?;
+            self.observer.status(Status::Started);
+            Ok(self.run(schedule))
+        };
         std::thread::scope(|scope| {
-            let thread =
-                std::thread::Builder::new().name("sampler".into()).spawn_scoped(scope, || self.start(schedule))?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            let thread = threads::spawn_scoped(scope, "sampler", work);
+            thread.map_err(LaunchError::NoThread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
-    fn start(mut self, schedule: Schedule) -> Result<Outcome, LaunchError> {
-        crate::crew::take_precedence();
-        let pid = self.target_pid();
-        let pacing = self.plan.pacing.or(self.calls.as_ref().map(|_| Pacing::Handover));
-        self.tracer = pacing
-            .map(|pacing| Tracer::new(pacing, &self.plan.events, self.rings.is_some(), schedule.samples_from_exec()));
-        self.tracer.iter_mut().for_each(|tracer| tracer.calls = self.calls.take());
-        let scope = &self.plan.watch.scope;
-        self.tracer.iter_mut().try_for_each(|tracer| tracer.follow(scope, pid)).map_err(LaunchError::Untraceable)?;
+    fn attach(&mut self, schedule: Schedule, calls: Option<Box<dyn CallCounter>>) -> Result<(), LaunchError> {
+        let (scope, starts_now) = (&self.plan.watch.scope, schedule.samples_from_exec());
+        if let Some(pacing) = self.plan.pacing.or(calls.as_ref().map(|_| Pacing::Handover)) {
+            let mut tracer = Tracer::new(pacing, &self.plan.events, calls, self.rings.is_some(), starts_now);
+            match self.target_pid().filter(|_| scope.is_launched()) {
+                Some(pid) => tracer.attach_to_child(pid),
+                None => tracer.attach_to_running(|| scope.sampled_threads()),
+            }
+            .map_err(LaunchError::Untraceable)?;
+            self.tracer = Some(tracer);
+        }
         // A process that exits before its first sample is read can no longer be looked up.
-        if let Scope::Tasks { processes, threads } = scope {
-            let tasks =
-                processes.iter().chain(threads).filter_map(|&tid| Some(Task { pid: super::process_of(tid)?, tid }));
-            let bodies = tasks.filter(|_| self.rings.is_some()).flat_map(|task| self.tasks.describe(task));
+        if let (Scope::Tasks { processes, threads }, Some(_)) = (scope, &self.rings) {
+            let task = |&tid| Some(Task { pid: host::process_of(tid)?, tid });
+            let bodies =
+                processes.iter().chain(threads).filter_map(task).flat_map(|task| self.processes.describe(task));
             self.observer.records(bodies.map(|body| Record { time: now(), body }).collect());
         }
-        if !scope.is_launched() && self.plan.pacing.is_none() && schedule.samples_from_exec() {
+        if !scope.is_launched() && self.plan.pacing.is_none() && starts_now {
             self.set_sampling(true);
         }
-        self.target.iter_mut().try_for_each(|target| target.start())?;
-        self.observer.status(Status::Started);
-        Ok(self.run(schedule))
+        Ok(())
+    }
+
+    /// A traced child stops for any signal, even before its exec, so it is served while that is awaited.
+    fn start_target(&mut self) -> Result<(), LaunchError> {
+        while let Some(target) = &mut self.target
+            && !target.try_start()?
+        {
+            self.turn(Duration::MAX);
+        }
+        Ok(())
     }
 
     fn run(mut self, schedule: Schedule) -> Outcome {
-        let started = Instant::now();
+        let (started, scope) = (Instant::now(), &self.plan.watch.scope);
         let begins = schedule.delay.unwrap_or_default();
         let ends = schedule.duration.map_or(Duration::MAX, |duration| begins.saturating_add(duration));
         let (mut paused, mut sampling) = (schedule.paused, schedule.samples_from_exec());
-        let (mut sampled, mut lingering, mut has_deep_stacks) = (sampling, false, false);
-        let (mut totals_due, mut next_look) = (TOTALS_INTERVAL, Duration::ZERO);
+        let (mut sampled, mut lingering, mut totals_due) = (sampling, false, TOTALS_INTERVAL);
         let is_all_gone = loop {
             let elapsed = started.elapsed();
-            let wakeup =
-                self.sleep(if elapsed < begins { begins } else { ends }.saturating_sub(elapsed).min(next_look));
-            // Signals are read first, so that a later stop wakes the next sleep.
-            let requests = self.signals.handle(self.target.as_deref());
-            let has_children = self.serve_children();
-            while let Some(hint) = self.observer.hint() {
-                match &mut self.tracer {
-                    Some(tracer) if self.plan.pacing.is_some() => tracer.take_hint(hint),
-                    _ => has_deep_stacks = true,
-                }
-            }
-            next_look = self.tracer.as_mut().map_or(Duration::MAX, Tracer::look);
-            next_look = next_look.min(self.meet_foreseen_stop());
-
-            let is_ready_to_suspend =
-                self.tracer.as_ref().is_none_or(|tracer| self.target_pid().is_none_or(|pid| tracer.is_suspended(pid)));
-            self.signals.suspend_if_asked(if is_ready_to_suspend { Duration::ZERO } else { SUSPEND_GRACE });
-            if requests.toggle {
-                paused = !paused;
-            }
+            let turn = self.turn(if elapsed < begins { begins } else { ends }.saturating_sub(elapsed));
+            paused ^= turn.requests.toggle;
             let (elapsed, target_ended) = (started.elapsed(), self.target_has_ended());
-            let (scope, is_batch_due) = (&self.plan.watch.scope, self.cadence.until_due().is_zero());
+            let is_batch_due = self.batching.until_due().is_zero();
             let all_gone = match (&self.rings, scope.is_launched()) {
-                (Some(_), true) => wakeup.rings_are_orphaned,
-                (None, true) => !has_children,
+                (Some(_), true) => turn.rings_are_orphaned,
+                (None, true) => !self.reaper.has_children(),
                 (_, false) => is_batch_due && scope.is_gone(),
             };
             if let Some(pid) = self.target_pid().filter(|_| all_gone && !target_ended) {
-                self.tasks.check_for_escape(pid);
+                self.processes.check_for_escape(pid);
             }
-            let lingers = schedule.wait_all && scope.is_launched() && !requests.stop;
-            let is_stopped = requests.stop && self.target.is_none() || self.observer.has_had_enough();
+            let lingers = schedule.wait_all && scope.is_launched() && !turn.requests.stop;
+            let is_stopped = turn.requests.stop && self.target.is_none() || self.observer.has_had_enough();
             if all_gone || elapsed >= ends || target_ended && !lingers || is_stopped {
                 break all_gone;
             }
@@ -155,102 +150,122 @@ impl<'a, O: Observer> Session<'a, O> {
                 self.observer.status(Status::WaitingForDescendants);
             }
             if sampling != (elapsed >= begins && !paused) {
-                (sampling, sampled, next_look) = (!sampling, true, Duration::ZERO);
+                (sampling, sampled) = (!sampling, true);
                 self.set_sampling(sampling);
             }
-            if requests.toggle {
+            if turn.requests.toggle {
                 self.observer.status(if paused { Status::Paused } else { Status::Resumed });
             }
-
             if elapsed >= totals_due {
                 totals_due = elapsed + TOTALS_INTERVAL;
                 self.push_totals();
             }
-            if wakeup.rings_are_ready || is_batch_due {
+            if turn.rings_are_ready || is_batch_due {
                 self.deliver(now());
             }
         };
         let elapsed = started.elapsed();
+        let has_survivors = scope.is_launched() && elapsed < ends && self.target_has_ended();
+        self.finish();
+        let survivors = if has_survivors { self.processes.survivors() } else { Vec::new() };
+        let mut tracing = self.tracer.map(Tracer::into_report).unwrap_or_default();
+        if self.has_untraced_deep_stacks && !scope.is_whole_cpus() {
+            let problem =
+                "some stacks are beyond what a ring copies, and nothing was traced; --via signal reads them whole";
+            tracing.problems.push(problem.into());
+        }
+        Outcome { elapsed, is_all_gone, sampled, survivors, escaped: self.processes.escaped(), tracing }
+    }
+
+    /// Sleeps for at most this long, and then handles signals, stops, hints and looks.
+    fn turn(&mut self, at_most: Duration) -> Turn {
+        let (rings_are_ready, rings_are_orphaned) = self.sleep(at_most);
+        // Signals are read first, so that a later stop wakes the next sleep.
+        let requests = self.signals.handle(self.target.as_deref());
+        if let Some(child) = requests.changed_child {
+            self.reaper.expect(child);
+        }
+        self.serve_children();
+        while let Some(hint) = self.observer.hint() {
+            match &mut self.tracer {
+                Some(tracer) if self.plan.pacing.is_some() => tracer.take_hint(hint),
+                _ => self.has_untraced_deep_stacks = true,
+            }
+        }
+        self.until_next_look = self.look();
+        let has_stopped = |(tracer, pid): (&Tracer, u32)| tracer.is_suspended(pid);
+        let (tracer, pid) = (self.tracer.as_ref(), self.target_pid());
+        self.signals
+            .suspend_if_asked(|| if tracer.zip(pid).is_none_or(has_stopped) { Duration::ZERO } else { SUSPEND_GRACE });
+        Turn { requests, rings_are_ready, rings_are_orphaned }
+    }
+
+    /// Returns how long until the tracer next has something to do.
+    fn look(&mut self) -> Duration {
+        let Some(tracer) = &mut self.tracer else { return Duration::MAX };
+        let (until_next_look, threads) = (tracer.look(), tracer.thread_count());
+        if let Some(waited) = tracer.busy_poll().poll(|| self.reaper.next(threads)) {
+            self.take_status(&waited);
+            return Duration::ZERO;
+        }
+        until_next_look.min(tracer.busy_poll().until_due())
+    }
+
+    fn finish(&mut self) {
         self.set_sampling(false);
-        self.finish_repairs();
+        if let Some(tracer) = &mut self.tracer {
+            tracer.release_all(RELEASE_PATIENCE);
+        }
+        let started = Instant::now();
+        self.serve_children();
+        while self.tracer.as_ref().is_some_and(|tracer| !tracer.can_end())
+            && started.elapsed() < RELEASE_PATIENCE + STOP_PATIENCE
+        {
+            self.turn(Duration::from_millis(1));
+            self.deliver(now());
+        }
         self.deliver(now());
         self.push_totals();
         self.deliver(u64::MAX);
-        let survivors = if self.plan.watch.scope.is_launched() && elapsed < ends && self.target_has_ended() {
-            self.tasks.survivors()
-        } else {
-            Vec::new()
-        };
-        let (mut tracing, calls) = self.tracer.map(|tracer| (tracer.report, tracer.calls)).unwrap_or_default();
-        tracing.obstacles.extend(calls.into_iter().flat_map(|calls| calls.problems));
-        if has_deep_stacks && !self.plan.watch.scope.is_whole_cpus() {
-            tracing.obstacles.push(
-                "some stacks are beyond what a ring copies, and nothing was traced; --via signal reads them whole"
-                    .into(),
-            );
-        }
-        Outcome { elapsed, is_all_gone, sampled, survivors, escaped: self.tasks.escaped(), tracing }
     }
 
     fn target_pid(&self) -> Option<u32> {
         self.target.as_deref().map(Target::pid)
     }
 
-    fn calls(&self) -> Option<&Calls> {
-        self.tracer.as_ref()?.calls.as_ref()
-    }
-
     fn target_has_ended(&self) -> bool {
         self.target.as_deref().is_some_and(Target::has_ended)
     }
 
-    /// Handles every stop and exit that is waiting. Returns whether any child or traced thread is left.
-    fn serve_children(&mut self) -> bool {
-        // A bound, so that busy threads can't keep the loop from its other work.
-        for served in 0..64 + self.tracer.as_ref().map_or(0, Tracer::thread_count) {
-            if served > 0 && self.plan.uses_rings() && self.cadence.until_due().is_zero() {
-                break;
-            }
-            match wait(-1, libc::WNOHANG | libc::__WALL) {
-                Ok(Some(waited)) => self.take_status(&waited),
-                Ok(None) => return true,
-                Err(_) => return false,
-            }
-        }
-        Signals::wake();
-        true
-    }
-
-    /// Returns how long until the next one.
-    fn meet_foreseen_stop(&mut self) -> Duration {
-        let poll = || wait(-1, libc::WNOHANG | libc::__WALL).ok().flatten();
-        if let Some(waited) = self.tracer.as_mut().and_then(|tracer| tracer.vigil.keep(poll)) {
+    /// Handles the stops and exits that are waiting, but only so many that busy threads can't keep the loop from its other work.
+    fn serve_children(&mut self) {
+        const MOST_AT_ONCE: usize = 64;
+        for _ in 0..MOST_AT_ONCE {
+            let Some(waited) = self.reaper.next(self.tracer.as_ref().map_or(0, Tracer::thread_count)) else { return };
             self.take_status(&waited);
+            if self.plan.uses_rings() && self.batching.until_due().is_zero() {
+                return;
+            }
         }
-        self.tracer.as_ref().map_or(Duration::MAX, |tracer| tracer.vigil.until_due())
     }
 
     fn take_status(&mut self, waited: &Waited) {
-        self.target.iter_mut().for_each(|target| target.take_status(waited));
-        self.tracer.iter_mut().for_each(|tracer| tracer.take_status(waited.id, waited.status));
-    }
-
-    /// A call that is half done by the tracer must not be left so.
-    fn finish_repairs(&mut self) {
-        self.serve_children();
-        let started = Instant::now();
-        while let Some(tracer) = self.tracer.as_mut().filter(|tracer| tracer.is_needed()) {
-            if started.elapsed() > Duration::from_secs(1) {
-                tracer.give_up_repairs();
-            }
-            std::thread::sleep(Duration::from_micros(200));
-            self.serve_children();
+        if let Some(target) = &mut self.target {
+            target.take_status(waited);
+        }
+        if let Some(tracer) = &mut self.tracer {
+            tracer.take_status(waited.id, waited.status);
         }
     }
 
     fn set_sampling(&mut self, is_sampling: bool) {
-        self.rings.iter().for_each(|rings| rings.set_sampling(is_sampling));
-        self.tracer.iter_mut().for_each(|tracer| tracer.set_sampling(is_sampling));
+        if let Some(rings) = &self.rings {
+            rings.set_sampling(is_sampling);
+        }
+        if let Some(tracer) = &mut self.tracer {
+            tracer.set_sampling(is_sampling);
+            self.until_next_look = Duration::ZERO;
+        }
     }
 
     fn push_totals(&mut self) {
@@ -260,51 +275,50 @@ impl<'a, O: Observer> Session<'a, O> {
                 tracer.counts().into_iter().map(|count| Totals { count, via: vec![via], ..Totals::default() }).collect()
             }
             (tracer, rings) => {
-                let has_handed_over = tracer.as_ref().is_some_and(|tracer| tracer.report.handed_over > 0);
-                let via = ["mmap"].into_iter().chain(has_handed_over.then_some("signal"));
-                rings
-                    .iter()
-                    .flat_map(Rings::totals)
-                    .map(|totals| Totals { via: via.clone().collect(), ..totals })
-                    .collect()
+                let has_handed_over = tracer.as_ref().is_some_and(Tracer::has_handed_over);
+                let via: Vec<_> = ["mmap"].into_iter().chain(has_handed_over.then_some("signal")).collect();
+                rings.iter().flat_map(Rings::totals).map(|totals| Totals { via: via.clone(), ..totals }).collect()
             }
         };
-        totals.extend(self.calls().into_iter().flat_map(Calls::totals));
+        totals.extend(self.tracer.iter().filter_map(Tracer::calls).flat_map(CallCounter::totals));
         self.order.push(Record { time: now(), body: Body::Totals(totals) });
     }
 
     /// Passes on all records up to `moment`.
     fn deliver(&mut self, moment: u64) {
         let backlog = self.observer.backlog();
-        self.tracer.iter_mut().for_each(|tracer| tracer.is_swamped = backlog >= Backlog::Large);
-        let traced = self.tracer.as_mut().map(Tracer::take_records).unwrap_or_default();
+        let traced =
+            self.tracer.as_mut().map(|tracer| tracer.take_records(backlog >= Backlog::Large)).unwrap_or_default();
         if let Some(rings) = &mut self.rings {
-            rings.drain(&mut self.order, backlog < Backlog::Full, &self.handovers.lasting(&traced));
+            rings.drain(&mut self.order, backlog < Backlog::Full, &self.corrections.lasting_handovers(&traced));
         }
         traced.into_iter().for_each(|record| self.order.push(record));
-        let records = self.weights.correct(self.order.release_until(moment));
-        let records =
-            if matches!(self.plan.watch.scope, Scope::Tasks { .. }) { self.twins.filter(records) } else { records };
-        let records = self.handovers.filter(records, |event| self.plan.events[event].has_user_half());
-        self.cadence.note_batch(&records);
+        let records = self.corrections.apply(self.order.release_until(moment));
+        self.batching.note_batch(&records);
         if !records.is_empty() {
-            self.observer.records(self.tasks.follow(records));
+            self.observer.records(self.processes.follow(records));
         }
         // Exact events skip no sample, so the traced threads wait for the unwinder.
-        while self.tracer.as_ref().is_some_and(Tracer::has_exact_counters) && self.observer.backlog() == Backlog::Full {
+        while self.observer.backlog() == Backlog::Full && self.tracer.as_ref().is_some_and(Tracer::has_exact_counters) {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 
-    fn sleep(&self, at_most: Duration) -> Wakeup {
-        let descriptors = [self.signals.as_fd()].into_iter().chain(self.rings.iter().flat_map(Rings::descriptors));
-        let descriptors = descriptors.chain(self.calls().into_iter().flat_map(Calls::descriptors));
-        let mut polled: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        let _ = ppoll(&mut polled, Some(at_most.min(self.cadence.until_due()).into()), None);
-        let has = |fd: &PollFd<'_>, flag| fd.revents().is_some_and(|events| events.contains(flag));
-        Wakeup {
-            rings_are_ready: polled[1..].iter().any(|fd| has(fd, PollFlags::POLLIN)),
-            rings_are_orphaned: polled[1..].iter().any(|fd| has(fd, PollFlags::POLLHUP)),
+    /// Returns whether a ring is ready, and whether the rings' last task is gone.
+    fn sleep(&self, at_most: Duration) -> (bool, bool) {
+        let mut timeout = at_most.min(self.until_next_look).min(self.reaper.until_due());
+        let mut descriptors = vec![self.signals.as_fd()];
+        match self.target.as_deref().and_then(Target::start_descriptor) {
+            Some(start) => descriptors.push(start),
+            None => {
+                timeout = timeout.min(self.batching.until_due());
+                descriptors.extend(self.rings.iter().flat_map(Rings::descriptors));
+                descriptors.extend(self.tracer.iter().filter_map(Tracer::calls).flat_map(CallCounter::descriptors));
+            }
         }
+        let mut polled: Vec<_> = descriptors.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let _ = ppoll(&mut polled, Some(timeout.min(TOTALS_INTERVAL).into()), None);
+        let has = |flag| polled[1..].iter().any(|fd| fd.revents().is_some_and(|events| events.contains(flag)));
+        (has(PollFlags::POLLIN), has(PollFlags::POLLHUP))
     }
 }

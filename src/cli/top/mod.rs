@@ -17,7 +17,9 @@ use super::units;
 use crate::profile::Additions;
 use crate::record::{Conclusion, Destination, Recorder};
 use crate::report::live::Live;
-use crate::sampler::{Backlog, Hint, Observer, Record, Schedule, Session, Signals, Status, Streams};
+use crate::sampler::stream::{Hint, Record};
+use crate::sampler::target::{Signals, Streams};
+use crate::sampler::{Backlog, Observer, Schedule, Session, Status};
 
 /// Watch the hottest functions live
 #[derive(clap::Args)]
@@ -99,7 +101,7 @@ pub fn run(args: &Args) -> Result<()> {
         });
         let mut watcher = Watcher { recorder, has_quit, started };
         let schedule = Schedule { duration: args.duration, ..Schedule::default() };
-        Session::new(target.as_mut(), &mut signals, &mut watcher, &plan, rings, None).record(schedule)?;
+        Session::new(target.as_mut(), &mut signals, &mut watcher, &plan, rings).record(schedule, None)?;
         watcher.recorder.finish(Conclusion::default())?;
         Ok(display.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });

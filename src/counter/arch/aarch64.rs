@@ -1,12 +1,12 @@
-use crate::counter::system;
 use crate::event::{Encoding, TYPE_RAW};
+use crate::host;
 
 /// The PMU driver's `rdpmc` flag.
 const WANTS_USER_ACCESS: u64 = 1 << 1;
 
 pub fn request_user_access(encoding: &mut Encoding) {
     let is_core_event = encoding.kind <= TYPE_RAW || encoding.cpus.is_some();
-    if is_core_event && system::sysctl("perf_user_access") == Some(1) {
+    if is_core_event && host::sysctl("perf_user_access") == Some(1) {
         encoding.config[1] |= WANTS_USER_ACCESS;
     }
 }

@@ -1,175 +1,273 @@
-//! Decides what a look at a thread stands for, and makes the sample.
+//! Makes the samples of a traced thread: decides what a moment weighs, and copies the stack.
 
+use std::io;
+
+use super::arch::Context;
+use super::clock::Clock;
+use super::logic::{Arming, Look, Moment, Outcome, Pacing, Policy};
+use super::maps::Maps;
 use super::overflow::{Due, Overflows};
-use super::probe::{BlockedCall, blocked_call};
-use super::ptrace;
-use super::repair::was_waiting;
-use super::thread::Thread;
-use super::{Pacing, Tracer};
+use super::stack_copy::StackReader;
+use super::tracee::Tracee;
 use crate::address::RuntimeAddress;
-use crate::sampler::arch::{self, Context};
-use crate::sampler::{Body, Sample, Taken, UserState, now};
+use crate::host::{self, BlockedCall, RunState, Stat, ThreadFiles};
+use crate::sampler::sampled_event::SampledEvent;
+use crate::sampler::stream::registers::REGISTER_COUNT;
+use crate::sampler::stream::{Body, HugeFrame, Record, Sample, Taken, Task, UserState, now};
 
-/// CPU time that is carried longer than this would be charged too far from where it was spent.
-const MOST_CREDIT_TICKS: u64 = 20;
-/// A thread that has used less since its last look has only been woken.
-const WAKING_NANOSECONDS: u64 = 50_000;
+/// What the samplers of all threads share.
+pub struct Output {
+    pub policy: Policy,
+    pub events: Vec<SampledEvent>,
+    /// `None` where rings report mappings, names, forks and exits.
+    pub maps: Option<Maps>,
+    pub is_sampling: bool,
+    /// The unwinder is behind.
+    pub is_swamped: bool,
+    /// For each event: what the clock, or counters that are closed, have counted.
+    pub counts: Vec<u64>,
+    pub records: Vec<Record>,
+}
 
-impl Tracer {
-    pub(super) fn sample_stopped(&mut self, thread: &mut Thread, context: &Context, fired: Option<i32>) {
-        if !self.is_sampling {
+impl Output {
+    pub fn emit(&mut self, body: Body) {
+        self.records.push(Record { time: now(), body });
+    }
+
+    /// Emits what task rings would have reported, where there are none.
+    pub fn describe(&mut self, body: Body) {
+        if self.maps.is_some() {
+            self.emit(body);
+        }
+    }
+
+    /// Returns false if it is too soon to read them again.
+    pub fn refresh_maps(&mut self, task: Task) -> bool {
+        self.maps.as_mut().is_none_or(|maps| maps.refresh(task, &mut self.records))
+    }
+}
+
+pub struct ThreadSampler {
+    task: Task,
+    files: ThreadFiles,
+    /// As of the last look.
+    stat: Stat,
+    memory_may_have_changed: bool,
+    stack: StackReader,
+    clock: Clock,
+    overflows: Option<Overflows>,
+    /// The thread's context-switch count at its last stop, and at the last look.
+    switches_at_stop: Option<u64>,
+    switches_at_look: Option<u64>,
+    /// That count when its present wait was sampled. If it hasn't changed, the stack hasn't either.
+    switches_at_wait: Option<u64>,
+    /// For each event, the weight of samples that were skipped while the unwinder was behind.
+    deferred: Vec<u64>,
+}
+
+impl ThreadSampler {
+    pub fn new(task: Task, files: ThreadFiles, output: &Output) -> Self {
+        let stat = files.stat().unwrap_or_default();
+        Self {
+            task,
+            stack: StackReader::new(task.tid, (task.pid == task.tid).then_some(stat.stack_top)),
+            clock: Clock::new(output.policy.tick, now(), files.usage().cpu_ns),
+            files,
+            stat,
+            memory_may_have_changed: true,
+            overflows: None,
+            switches_at_stop: None,
+            switches_at_look: None,
+            switches_at_wait: None,
+            deferred: vec![0; output.events.len()],
+        }
+    }
+
+    pub fn task(&self) -> Task {
+        self.task
+    }
+
+    pub fn stat(&self) -> &Stat {
+        &self.stat
+    }
+
+    pub fn cpu_ns(&self) -> u64 {
+        self.files.usage().cpu_ns
+    }
+
+    pub fn overflows(&self) -> Option<&Overflows> {
+        self.overflows.as_ref()
+    }
+
+    pub fn skip_frame(&mut self, frame: Option<HugeFrame>) {
+        self.stack.skip(frame);
+    }
+
+    pub fn open_counters(&mut self, output: &Output) -> io::Result<()> {
+        let is_handover = output.policy.pacing == Pacing::Handover;
+        self.overflows = Some(Overflows::open(&output.events, self.task.tid, is_handover, output.is_sampling)?);
+        Ok(())
+    }
+
+    pub fn arm(&mut self, arming: Arming, output: &mut Output) {
+        let Some(overflows) = &mut self.overflows else { return };
+        let before = overflows.coverage();
+        overflows.arm(arming);
+        if output.policy.pacing == Pacing::Handover && overflows.coverage() != before {
+            output.emit(Body::Traced { task: self.task, coverage: overflows.coverage() });
+        }
+    }
+
+    /// Closes its counters, and keeps their totals.
+    pub fn finish(&mut self, output: &mut Output) {
+        self.read_clock(false, output);
+        let Some(overflows) = self.overflows.take() else { return };
+        overflows.counts().for_each(|(event, count)| output.counts[event] += count);
+        if output.policy.pacing == Pacing::Handover {
+            output.emit(Body::Untraced(self.task));
+        }
+    }
+
+    /// Call this before `output.is_sampling` changes.
+    pub fn set_sampling(&mut self, is_sampling: bool, output: &mut Output) {
+        if let Some(overflows) = &mut self.overflows {
+            overflows.set_counting(is_sampling);
+        }
+        self.read_clock(false, output);
+        self.clock = Clock::new(output.policy.tick, now(), self.cpu_ns());
+    }
+
+    /// Returns the thread's context-switch count.
+    fn read_clock(&mut self, was_in_call: bool, output: &mut Output) -> Option<u64> {
+        let usage = self.files.usage();
+        let used = self.clock.advance(usage.cpu_ns, was_in_call);
+        if output.policy.pacing == Pacing::Timer && output.is_sampling {
+            output.counts[0] += used;
+        }
+        usage.switches
+    }
+
+    pub fn note_stop(&mut self, was_in_call: bool, output: &mut Output) {
+        if !self.overflows.as_ref().is_some_and(Overflows::is_signalling) {
+            self.switches_at_stop = self.read_clock(was_in_call, output);
+        }
+    }
+
+    /// `None` if the thread is gone.
+    pub fn look(&mut self, is_in_call: bool, output: &mut Output) -> Option<Look> {
+        let stat = self.files.stat()?;
+        self.memory_may_have_changed |= stat.memory_stamp != self.stat.memory_stamp;
+        if stat.name != self.stat.name {
+            output.describe(Body::Rename { task: self.task, name: stat.name.clone() });
+        }
+        let switches = self.read_clock(is_in_call, output);
+        let differs_from = |earlier| switches.is_none() || switches != earlier;
+        let (has_run, has_moved) = (differs_from(self.switches_at_stop), differs_from(self.switches_at_look));
+        let look = Look { state: stat.state, has_run, has_moved, blocked_or_caught: stat.blocked_or_caught };
+        (self.stat, self.switches_at_look) = (stat, switches);
+        // Reading them takes long, so it is done while the thread runs on.
+        if self.memory_may_have_changed && look.state != RunState::Held {
+            self.memory_may_have_changed = !output.refresh_maps(self.task);
+        }
+        Some(look)
+    }
+
+    pub fn sample(&mut self, moment: Moment, tracee: &Tracee, output: &mut Output) {
+        if !output.is_sampling {
             return;
         }
-        let call = context.system_call();
-        let is_waiting = call.as_ref().is_some_and(was_waiting) || fired.is_none() && !thread.stat.is_runnable;
-        let due = match (self.pacing, &mut thread.overflows) {
-            (Pacing::Wall, _) => {
-                // Going back into the wait will take one more turn.
-                thread.sampled_wait = is_waiting.then(|| thread.probe.usage().turns + 1);
-                vec![Due::new(0, self.take_wall_time(thread))]
-            }
-            (Pacing::Timer, _) => {
-                let (elapsed, used) = (self.take_elapsed(thread), self.take_cpu_time(thread));
-                let is_at_work = !is_waiting && (call.is_none() || used > WAKING_NANOSECONDS);
-                let weight = if is_at_work { thread.credit.min(elapsed) } else { 0 };
-                thread.credit = (thread.credit - weight).min(MOST_CREDIT_TICKS * self.tick);
-                vec![Due::new(0, weight)]
-            }
-            (_, Some(overflows)) if !thread.is_masked || !is_waiting => overflows.take_due(fired, thread.is_masked),
-            _ => Vec::new(),
+        let is_waiting = matches!(moment, Moment::Interrupted(Some(outcome)) if outcome.was_waiting());
+        let due = match (output.policy.pacing, &mut self.overflows) {
+            (Pacing::Wall, _) => return self.sample_elapsed_time(moment, is_waiting, tracee, output),
+            (Pacing::Timer, _) => vec![Due::new(0, self.cpu_time_due(moment, is_waiting))],
+            (_, Some(overflows)) if !is_waiting => overflows.take_due(moment),
+            _ => return,
         };
-        if fired.is_some() && self.maps.is_some() && self.refresh(thread) {
-            self.refresh_maps(thread);
+        if let Some(registers) = tracee.registers() {
+            self.emit_samples(due, registers, Taken::Stopped, output);
         }
-        thread.bounds.thread_pointer = context.thread_pointer();
-        let (pc, registers) = context.registers();
-        let user = UserState { is_32_bit: context.is_32_bit(), pc, registers, stack: Vec::new(), other_stack: None };
-        let taken = if is_waiting && self.pacing == Pacing::Wall {
-            Taken::Waiting { has_registers: true }
-        } else {
-            Taken::Stopped
+    }
+
+    fn cpu_time_due(&mut self, moment: Moment, is_waiting: bool) -> u64 {
+        match moment {
+            Moment::Interrupted(outcome) if !is_waiting => {
+                return self.clock.take_running(now(), outcome == Some(Outcome::Completed));
+            }
+            Moment::CallEnd => return self.clock.take_in_call(),
+            Moment::Held => return 0,
+            _ => self.clock.take_elapsed(now()),
         };
-        self.emit_samples(thread, due, user, context.stack_pointer(), taken);
+        if moment == Moment::InCall { self.clock.take_in_call() } else { 0 }
     }
 
-    /// The time that a repaired call took is that call's.
-    pub(super) fn after_repair(&mut self, thread: &mut Thread) {
-        thread.sampled_wait = None;
-        thread.overflows.iter().filter(|_| !thread.is_masked).for_each(|overflows| overflows.set_signalling(true));
-        if (thread.stat.is_runnable || thread.overflows.is_some())
-            && let Ok(context) = Context::read(thread.task.tid)
-        {
-            self.sample_stopped(thread, &context, None);
-        }
-    }
-
-    pub(super) fn look_at_waiting(&mut self, thread: &mut Thread, turns: u64) {
-        match self.pacing {
-            Pacing::Wall => self.sample_waiting(thread, turns),
-            Pacing::Timer => {
-                self.take_elapsed(thread);
-                self.take_cpu_time(thread);
-                thread.credit = thread.credit.min(MOST_CREDIT_TICKS * self.tick);
+    fn sample_elapsed_time(&mut self, moment: Moment, is_waiting: bool, tracee: &Tracee, output: &mut Output) {
+        let tick = output.policy.tick;
+        let sampled_wait = self.switches_at_wait.take();
+        let (time, is_same_wait) = match moment {
+            Moment::Blocked => (now(), sampled_wait.is_some() && sampled_wait == self.switches_at_look),
+            // Idle threads are looked at seldom, so the ticks since the last look were still the wait's.
+            Moment::CallEnd if sampled_wait.is_some() => (now() / tick * tick, true),
+            Moment::CallEnd => return,
+            // Waiting for the tracer is no part of the program's time.
+            Moment::Held => {
+                self.clock.take_elapsed(now());
+                return;
             }
-            Pacing::Signal | Pacing::Handover => {}
-        }
-    }
-
-    fn sample_waiting(&mut self, thread: &mut Thread, turns: u64) {
-        let is_same_wait = turns != 0 && thread.sampled_wait == Some(turns);
-        if is_same_wait || thread.sampled_wait.is_some() && (thread.repair.is_some() || thread.is_suspended) {
-            let weight = self.take_wall_time(thread);
-            return self.emit(Body::StillWaiting { task: thread.task, cpu: thread.stat.cpu, weight });
-        }
-        self.refresh_maps(thread);
-        let may_stop = thread.repair.is_none() && !thread.is_suspended;
-        let place = blocked_call(thread.task);
-        let needs_stop = self.needs_registers.contains(&thread.task.pid) || place.is_none() && turns == 0;
-        if may_stop && needs_stop {
-            thread.is_interrupted = ptrace::interrupt(thread.task.tid).is_ok();
-        } else if let Some(BlockedCall { stack_pointer, pc, .. }) = place {
-            let user = UserState {
-                is_32_bit: stack_pointer < 1 << 32,
-                pc: RuntimeAddress(pc),
-                registers: [stack_pointer; arch::REGISTER_COUNT],
-                stack: Vec::new(),
-                other_stack: None,
-            };
-            let (last_look, weight) = (thread.last_look, self.take_wall_time(thread));
-            let kept = self.records.len();
-            self.emit_samples(
-                thread,
-                vec![Due::new(0, weight)],
-                user,
-                stack_pointer,
-                Taken::Waiting { has_registers: false },
-            );
-            let has_sample = self.records[kept..].iter().any(|record| matches!(record.body, Body::Sample(_)));
-            thread.sampled_wait = has_sample.then_some(turns);
-            // If it woke meanwhile, the copy may be of two stacks.
-            if has_sample && thread.probe.usage().turns != turns {
-                self.records.pop();
-                (thread.last_look, thread.sampled_wait) = (last_look, None);
-                self.counts[0] -= weight;
+            _ => (now(), false),
+        };
+        let weight = self.clock.elapsed(time);
+        match tracee.registers() {
+            _ if weight == 0 => {}
+            _ if is_same_wait => output.emit(Body::StillWaiting { task: self.task, cpu: self.stat.cpu, weight }),
+            Some(registers) => {
+                let is_waiting = is_waiting || moment == Moment::Blocked;
+                let taken = if is_waiting { Taken::Waiting { has_registers: true } } else { Taken::Stopped };
+                self.emit_samples(vec![Due::new(0, weight)], registers, taken, output);
             }
+            None if self.sample_unfollowed_wait(weight, output) => {}
+            None => return,
         }
+        output.counts[0] += self.clock.take_elapsed(time);
+        self.switches_at_wait = self.switches_at_look.filter(|_| moment == Moment::Blocked);
     }
 
-    fn take_elapsed(&self, thread: &mut Thread) -> u64 {
-        let time = now();
-        time - std::mem::replace(&mut thread.last_look, time)
+    /// /proc gives only its stack pointer and its program counter. Returns whether the thread held still.
+    fn sample_unfollowed_wait(&mut self, weight: u64, output: &mut Output) -> bool {
+        let Some(BlockedCall { stack_pointer, pc, .. }) = host::blocked_call(self.task.tid) else { return false };
+        let (stack, other_stack) = self.stack.copy(stack_pointer, false);
+        let (is_32_bit, registers) = (stack_pointer < 1 << 32, [stack_pointer; REGISTER_COUNT]);
+        let user = UserState { is_32_bit, pc: RuntimeAddress(pc), registers, stack, other_stack };
+        let has_held_still = self.files.usage().switches == self.switches_at_look;
+        if has_held_still {
+            self.emit(Due::new(0, weight), user, Taken::Waiting { has_registers: false }, output);
+        }
+        has_held_still
     }
 
-    fn take_wall_time(&mut self, thread: &mut Thread) -> u64 {
-        let elapsed = self.take_elapsed(thread);
-        self.counts[0] += elapsed;
-        elapsed
-    }
-
-    fn take_cpu_time(&mut self, thread: &mut Thread) -> u64 {
-        let used = thread.update_usage();
-        thread.credit += used;
-        self.counts[0] += used;
-        used
-    }
-
-    fn emit_samples(
-        &mut self,
-        thread: &mut Thread,
-        mut due: Vec<Due>,
-        mut user: UserState,
-        stack_pointer: u64,
-        taken: Taken,
-    ) {
+    fn emit_samples(&mut self, mut due: Vec<Due>, context: &Context, taken: Taken, output: &mut Output) {
         due.retain(|due| due.weight > 0);
-        thread.deferred.resize(self.events.len(), 0);
         // Fewer and heavier samples are better than cut ones.
-        if self.is_swamped && taken == Taken::Stopped && !thread.overflows.as_ref().is_some_and(Overflows::are_exact) {
-            due.drain(..).for_each(|due| thread.deferred[due.event] += due.weight);
+        if output.is_swamped && taken == Taken::Stopped && !self.overflows.as_ref().is_some_and(Overflows::are_exact) {
+            due.drain(..).for_each(|due| self.deferred[due.event] += due.weight);
         }
-        let Some(last) = due.len().checked_sub(1) else { return };
-        let task = thread.task;
-        if let Some(maps) = &mut self.maps {
-            maps.require(task, user.pc, &mut self.records);
+        if due.is_empty() {
+            return;
         }
-        let in_parts = (taken == Taken::Stopped).then(|| thread.bounds.copy_around_hollow(task.tid, stack_pointer));
-        (user.stack, user.other_stack) =
-            in_parts.flatten().unwrap_or_else(|| thread.bounds.copy(task.tid, stack_pointer));
-        let mut user = Some(user);
-        for (index, Due { event, weight, kernel }) in due.into_iter().enumerate() {
-            let user = if index == last { user.take() } else { user.clone() };
-            let (cpu, weight) = (thread.stat.cpu, weight + std::mem::take(&mut thread.deferred[event]));
-            self.emit(Body::Sample(Box::new(Sample {
-                event,
-                task,
-                cpu,
-                weight,
-                progress: None,
-                counter: 0,
-                taken,
-                kernel,
-                user,
-            })));
+        self.stack.set_thread_pointer(context.thread_pointer());
+        let (pc, registers) = context.unwinding_registers();
+        let (stack, other_stack) = self.stack.copy(context.stack_pointer(), taken == Taken::Stopped);
+        let user = UserState { is_32_bit: context.is_32_bit(), pc, registers, stack, other_stack };
+        for (user, due) in std::iter::repeat_n(user, due.len()).zip(due) {
+            self.emit(due, user, taken, output);
         }
+    }
+
+    fn emit(&mut self, Due { event, weight, kernel }: Due, user: UserState, taken: Taken, output: &mut Output) {
+        if let Some(maps) = &mut output.maps {
+            maps.require(self.task, user.pc, &mut output.records);
+        }
+        let (task, cpu, weight) = (self.task, self.stat.cpu, weight + std::mem::take(&mut self.deferred[event]));
+        let sample = Sample { event, task, cpu, weight, progress: None, counter: 0, taken, kernel, user: Some(user) };
+        output.emit(Body::Sample(Box::new(sample)));
     }
 }

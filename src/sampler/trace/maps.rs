@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::address::RuntimeAddress;
-use crate::sampler::{Body, Mapping, Record, Task, executable_mappings, now};
+use crate::sampler::stream::{Body, Mapping, Record, Task, now};
 
 /// Reading a large process's mappings takes long, so it may use only one part in this many of the time.
 const TIME_SHARE: u64 = 10;
@@ -29,7 +29,7 @@ impl Maps {
         if time < known.not_before {
             return false;
         }
-        let mappings: Vec<_> = executable_mappings(task)
+        let mappings: Vec<_> = Mapping::all_of(task)
             .into_iter()
             .map(|mapping| Mapping { task: Task { tid: task.pid, ..task }, ..mapping })
             .collect();

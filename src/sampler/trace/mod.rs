@@ -1,155 +1,257 @@
 //! Takes samples as a tracer: stops a thread, copies its registers and stacks, and lets it go on.
 //!
-//! `stops` handles what threads report, `ticks` looks at them on a timer, and `capture` makes the
-//! samples. All calls must come from one thread, and when that ends the kernel lets the targets go.
+//! `logic` decides, `driver` does what it says, and `capture` makes the samples. This file is what a
+//! session sees. All calls must come from one thread, and when that ends the kernel lets the targets go.
 
+mod arch;
+mod busy_poll;
+mod call_counter;
 mod capture;
-mod escort;
-mod handler;
-mod hints;
-mod loading;
+mod clock;
+mod driver;
+mod facts;
+mod handover;
+mod logic;
 mod maps;
-mod memory;
 mod overflow;
-mod probe;
-pub mod ptrace;
-mod refusal;
-mod repair;
-mod siblings;
-mod stepping;
-mod stops;
-mod thread;
-mod ticks;
-mod vigil;
-mod wait;
+mod problems;
+mod ptrace;
+mod stack_copy;
+mod syscalls;
+mod tracee;
 
+use std::io;
+use std::time::Duration;
+
+use log::debug;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::hints::Hint;
-use self::maps::Maps;
-pub use self::memory::Hollow;
-use self::refusal::explain_refusal;
-pub use self::refusal::try_tracing;
-use self::thread::Thread;
-use self::vigil::Vigil;
-use super::{Body, Calls, Record, SampledEvent, Scope, now};
-use crate::counter::Subject;
+use self::busy_poll::BusyPoll;
+pub use self::call_counter::CallCounter;
+use self::capture::Output;
+use self::driver::Traced;
+use self::handover::{Handovers, Verdict};
+pub use self::logic::Pacing;
+use self::logic::{Event, Machine, Policy, Reason, Release};
+use self::overflow::Overflows;
+use crate::host::{self, Status};
+use crate::sampler::sampled_event::SampledEvent;
+use crate::sampler::stream::{Body, Hint, Record, Task, now};
 
-const TOO_FEW_DESCRIPTORS: &str = "some threads have no samples, because too many files are open; raise `ulimit -n`";
-
-/// What makes a traced thread stop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pacing {
-    /// Its counters' overflows.
-    Signal,
-    /// The same, for the few threads that the rings have handed over.
-    Handover,
-    /// Its CPU time.
-    Timer,
-    /// Time, whether it runs or waits.
-    Wall,
-}
+/// The period of the default rate, for a recording that has no clock among its events.
+const DEFAULT_TICK_NS: u64 = 1_003_009;
+/// So that a flood of looks can't keep stopped threads waiting.
+const MOST_LOOKS_AT_ONCE: usize = 64;
 
 /// What tracing did, for the user to be told.
 #[derive(Clone, Debug, Default)]
 pub struct TraceReport {
-    pub handed_over: usize,
-    /// Why some threads were left untraced or unsampled.
-    pub obstacles: Vec<String>,
+    /// The threads that were traced for their deep stacks.
+    pub handed_over: FxHashSet<u32>,
+    pub problems: Vec<String>,
 }
 
 pub struct Tracer {
-    pacing: Pacing,
-    events: Vec<SampledEvent>,
-    /// Nanoseconds between looks at a running thread.
-    tick: u64,
-    threads: FxHashMap<u32, Thread>,
-    /// `None` where rings report mappings, names, forks and exits.
-    maps: Option<Maps>,
+    machine: Machine,
+    threads: FxHashMap<u32, Traced>,
+    /// For each process.
+    thread_counts: FxHashMap<u32, usize>,
+    output: Output,
+    calls: Option<Box<dyn CallCounter>>,
+    handovers: Handovers,
     needs_registers: FxHashSet<u32>,
-    /// The processes that have had one, or will have when a child ends.
-    gets_ignored_signals: FxHashSet<u32>,
-    is_sampling: bool,
-    gives_up_repairs: bool,
-    next_search_for_siblings: u64,
-    /// The unwinder is behind.
-    pub is_swamped: bool,
-    /// For each event: what closed counters, or the clock, have counted.
-    counts: Vec<u64>,
-    records: Vec<Record>,
-    pub calls: Option<Calls>,
-    pub report: TraceReport,
-    pub vigil: Vigil,
+    /// How many seccomp filters pmcprof itself runs under.
+    own_filters: u32,
+    /// When the tracing has to be over, once the recording is.
+    end: Option<u64>,
+    busy_poll: BusyPoll,
+    report: TraceReport,
+}
+
+/// Whether the calling thread may trace `tid`. If so, it does until it ends.
+pub fn try_seizing(tid: u32) -> Result<(), String> {
+    ptrace::seize(tid, 0).map_err(|error| problems::refusal(tid, &error))
 }
 
 impl Tracer {
-    pub fn new(pacing: Pacing, events: &[SampledEvent], has_task_rings: bool, is_sampling: bool) -> Self {
-        const DEFAULT_TICK: u64 = 1_003_009;
+    pub fn new(
+        pacing: Pacing,
+        events: &[SampledEvent],
+        calls: Option<Box<dyn CallCounter>>,
+        has_task_rings: bool,
+        is_sampling: bool,
+    ) -> Self {
         let clock = events.iter().find(|sampled| sampled.event.is_clock());
-        Self {
+        let policy = Policy {
             pacing,
-            events: events.to_vec(),
-            tick: clock.map_or(DEFAULT_TICK, SampledEvent::clock_period),
+            tick: clock.map_or(DEFAULT_TICK_NS, SampledEvent::clock_period),
+            traces_all: pacing != Pacing::Handover || calls.is_some(),
+            counts_in_kernel: pacing == Pacing::Signal
+                && events.iter().any(|sampled| sampled.levels.kernel && !sampled.is_polled),
+        };
+        let (maps, counts) = ((!has_task_rings).then(Default::default), vec![0; events.len()]);
+        let (events, records) = (events.to_vec(), Vec::new());
+        Self {
+            machine: Machine::new(policy),
             threads: FxHashMap::default(),
-            maps: (!has_task_rings).then(Maps::default),
+            thread_counts: FxHashMap::default(),
+            output: Output { policy, events, maps, is_sampling, is_swamped: false, counts, records },
+            calls,
+            handovers: Handovers::default(),
             needs_registers: FxHashSet::default(),
-            gets_ignored_signals: FxHashSet::default(),
-            is_sampling,
-            gives_up_repairs: false,
-            next_search_for_siblings: 0,
-            is_swamped: false,
-            counts: vec![0; events.len()],
-            records: Vec::new(),
-            calls: None,
+            own_filters: Status::of("self").seccomp_filters(),
+            end: None,
+            busy_poll: BusyPoll::new(),
             report: TraceReport::default(),
-            vigil: Vigil::new(),
         }
     }
 
-    /// Traces a child that is about to exec, or what the user attached to. Gives the reason if that is refused.
-    pub fn follow(&mut self, scope: &Scope, launched: Option<u32>) -> Result<(), String> {
-        if !self.follows_all() {
-            return Ok(());
+    /// Traces a child that is about to exec, if the pacing needs that. Gives the reason if it is refused.
+    pub fn attach_to_child(&mut self, pid: u32) -> Result<(), String> {
+        if self.output.policy.traces_all {
+            ptrace::seize(pid, ptrace::ALL_DESCENDANTS).map_err(|error| problems::refusal(pid, &error))?;
+            self.insert(Task { pid, tid: pid });
         }
-        // Threads may be born until their parents are traced.
+        Ok(())
+    }
+
+    /// The same for running threads. `list` gives each with whether to follow its descendants, and is asked
+    /// again, because threads may be born until their parents are traced.
+    pub fn attach_to_running(&mut self, list: impl Fn() -> Vec<(u32, bool)>) -> Result<(), String> {
         let mut seen = FxHashSet::default();
-        loop {
+        while self.output.policy.traces_all {
             let known = seen.len();
-            for anchor in scope.anchors(launched).into_iter().filter(|anchor| anchor.is_sampled) {
-                let Subject::Task(tid) = anchor.subject else { continue };
-                match seen
-                    .insert(tid)
-                    .then(|| ptrace::seize(tid, if anchor.inherit { ptrace::ALL_DESCENDANTS } else { 0 }))
-                {
-                    Some(Ok(())) if !scope.is_launched() => {
-                        let thread = self.adopt(tid);
-                        self.threads.insert(tid, thread);
+            for (tid, with_descendants) in list().into_iter().filter(|&(tid, _)| seen.insert(tid)) {
+                match ptrace::seize(tid, if with_descendants { ptrace::ALL_DESCENDANTS } else { 0 }) {
+                    Ok(()) => self.adopt(tid),
+                    Err(error) if self.threads.is_empty() && host::is_alive(tid) => {
+                        return Err(problems::refusal(tid, &error));
                     }
-                    Some(Err(error)) if self.threads.is_empty() && super::procfs::is_alive(tid) => {
-                        return Err(explain_refusal(tid, &error));
-                    }
-                    _ => {}
+                    Err(_) => {}
                 }
             }
-            if seen.len() == known || seen.len() - known < known / 8 {
+            if seen.len() - known <= known / 8 {
                 break;
             }
         }
-        for task in self.threads.values().map(|thread| thread.task).collect::<Vec<_>>() {
+        for task in self.tasks() {
             if self.calls.as_ref().is_some_and(|calls| !calls.knows(task.pid)) {
-                self.count_calls_in(task, false);
+                self.start_counting_calls(task, false);
             }
-            // A running thread can be told to stop at system calls only from a stop.
-            if self.watches_loading(task) {
-                let _ = ptrace::interrupt(task.tid);
+            if self.calls.as_ref().is_some_and(|calls| calls.watches(task.pid)) {
+                self.send(task.tid, Event::Follow);
             }
         }
         Ok(())
     }
 
-    /// Whether every thread is traced, and not only those with deep stacks.
-    fn follows_all(&self) -> bool {
-        self.pacing != Pacing::Handover || self.calls.is_some()
+    fn tasks(&self) -> Vec<Task> {
+        self.threads.values().map(|thread| thread.sampler.task()).collect()
+    }
+
+    /// Takes the looks that are due. Returns how long until there is more to do.
+    pub fn look(&mut self) -> Duration {
+        if !self.output.policy.traces_all {
+            for tid in self.handovers.search(self.threads.values().map(|thread| thread.sampler.task())) {
+                self.send(tid, Event::GiveUp(Reason::SiblingWaits));
+            }
+        }
+        let time = now();
+        for _ in 0..MOST_LOOKS_AT_ONCE {
+            let Some((_, tid)) = self.machine.next_look().filter(|&(due, _)| due <= time) else { break };
+            self.look_at(tid);
+        }
+        self.machine.next_look().map_or(Duration::MAX, |(due, _)| Duration::from_nanos(due.saturating_sub(now())))
+    }
+
+    pub fn take_hint(&mut self, hint: Hint) {
+        debug!("{hint:?}");
+        let is_unasked = self.output.policy.is_unasked();
+        match hint {
+            Hint::Deep(task) if is_unasked && self.end.is_none() => self.hand_over(task),
+            Hint::NoGain(task) if is_unasked => self.send(task.tid, Event::GiveUp(Reason::NoGain)),
+            Hint::Deep(_) | Hint::NoGain(_) => {}
+            Hint::HugeFrame(task, frame) => {
+                if let Some(thread) = self.threads.get_mut(&task.tid) {
+                    thread.sampler.skip_frame(frame);
+                }
+            }
+            Hint::NeedsRegisters(task) => drop(self.needs_registers.insert(task.pid)),
+            Hint::Sanitized(_) if is_unasked => self.note(problems::SANITIZER_UNTRACED.into()),
+            Hint::Sanitized(Task { pid, .. }) => {
+                self.note(problems::SANITIZER_UNSAMPLED.into());
+                for task in self.tasks().into_iter().filter(|task| task.pid == pid) {
+                    self.send(task.tid, Event::Release(Release::Now));
+                }
+            }
+        }
+    }
+
+    fn hand_over(&mut self, task: Task) {
+        if !self.output.events.iter().any(SampledEvent::has_user_half) {
+            return self.note(problems::NO_EVENT_BY_SIGNAL.into());
+        }
+        // One that is being let go is asked for again once it has been.
+        let is_sampled = |thread: &Traced| thread.sampler.overflows().is_some();
+        if self.threads.get(&task.tid).is_some_and(|thread| !self.output.policy.traces_all || is_sampled(thread)) {
+            return;
+        }
+        match self.handovers.judge(task) {
+            Verdict::Trace => return self.start_handover(task),
+            Verdict::Refused(reason) => self.give_up(task.tid, reason),
+            Verdict::NotNow => {}
+        }
+        // This has the unwinder ask again at the next cut stack.
+        self.output.emit(Body::Untraced(task));
+    }
+
+    /// The counters come first, since a thread without them could never be stopped to be let go.
+    fn start_handover(&mut self, task: Task) {
+        let mut sampler = self.new_sampler(task);
+        if let Err(error) = sampler.open_counters(&self.output) {
+            return self.note_unopened(&error);
+        }
+        match self.threads.get_mut(&task.tid) {
+            Some(thread) => thread.sampler = sampler,
+            None => match try_seizing(task.tid) {
+                Ok(()) => self.insert_with(sampler),
+                Err(_) if !host::is_alive(task.tid) => return,
+                Err(why) => {
+                    return self.note(format!("deep stacks are cut, because a thread couldn't be traced: {why}"));
+                }
+            },
+        }
+        self.report.handed_over.insert(task.tid);
+        self.send(task.tid, Event::StartSampling);
+    }
+
+    pub fn set_sampling(&mut self, is_sampling: bool) {
+        for thread in self.threads.values_mut() {
+            thread.sampler.set_sampling(is_sampling, &mut self.output);
+        }
+        if let Some(calls) = &mut self.calls {
+            calls.set_counting(is_sampling);
+        }
+        self.output.is_sampling = is_sampling;
+        if is_sampling {
+            self.tasks().into_iter().for_each(|task| self.look_at(task.tid));
+        }
+    }
+
+    /// Begins to let all threads go. A call that needs the tracer may take this long to end by itself.
+    pub fn release_all(&mut self, patience: Duration) {
+        let end = *self.end.insert(now() + patience.as_nanos() as u64);
+        self.tasks().into_iter().for_each(|task| self.send(task.tid, Event::Release(Release::By(end))));
+    }
+
+    /// Whether the calling thread could end now without a traced one noticing.
+    pub fn can_end(&self) -> bool {
+        self.machine.can_end()
+    }
+
+    /// Whether a process has stopped for job control, or isn't traced.
+    pub fn is_suspended(&self, pid: u32) -> bool {
+        self.machine.is_suspended(pid)
     }
 
     pub fn thread_count(&self) -> usize {
@@ -157,104 +259,50 @@ impl Tracer {
     }
 
     pub fn has_exact_counters(&self) -> bool {
-        self.threads.values().any(|thread| thread.overflows.as_ref().is_some_and(overflow::Overflows::are_exact))
+        self.threads.values().any(|thread| thread.sampler.overflows().is_some_and(Overflows::are_exact))
     }
 
-    /// Whether a process has stopped for job control, or isn't traced.
-    pub fn is_suspended(&self, pid: u32) -> bool {
-        self.threads.values().all(|thread| thread.task.pid != pid || thread.is_suspended)
+    pub fn calls(&self) -> Option<&dyn CallCounter> {
+        self.calls.as_deref()
     }
 
-    /// Whether it would harm a thread to end the tracing now.
-    pub fn is_needed(&self) -> bool {
-        self.threads.values().any(|thread| {
-            thread.lifted_mask.is_some() || thread.repair.as_ref().is_some_and(repair::Repair::needs_tracer)
-        })
+    pub fn busy_poll(&mut self) -> &mut BusyPoll {
+        &mut self.busy_poll
     }
 
-    /// Ends each call that the tracer is completing, with the count that it has reached.
-    pub fn give_up_repairs(&mut self) {
-        self.gives_up_repairs = true;
-        for thread in
-            self.threads.values().filter(|thread| thread.repair.as_ref().is_some_and(repair::Repair::needs_tracer))
-        {
-            let _ = ptrace::interrupt(thread.task.tid);
-        }
+    pub fn has_handed_over(&self) -> bool {
+        !self.report.handed_over.is_empty()
     }
 
-    pub fn take_records(&mut self) -> Vec<Record> {
-        self.records.extend(self.calls.iter_mut().flat_map(Calls::take_records));
-        std::mem::take(&mut self.records)
-    }
-
-    pub fn set_sampling(&mut self, is_sampling: bool) {
-        for thread in self.threads.values_mut() {
-            thread.overflows.iter().for_each(|overflows| overflows.set_enabled(is_sampling));
-            let used = thread.update_usage();
-            if self.is_sampling && self.pacing == Pacing::Timer {
-                self.counts[0] += used;
-            }
-            (thread.last_look, thread.credit) = (now(), 0);
-        }
-        self.calls.iter_mut().for_each(|calls| calls.set_counting(is_sampling));
-        self.is_sampling = is_sampling;
+    /// `is_swamped` says that the unwinder is behind, so that fewer samples should be taken from now on.
+    pub fn take_records(&mut self, is_swamped: bool) -> Vec<Record> {
+        self.output.is_swamped = is_swamped;
+        self.output.records.extend(self.calls.iter_mut().flat_map(|calls| calls.take_records()));
+        std::mem::take(&mut self.output.records)
     }
 
     /// Each event's total so far.
     pub fn counts(&self) -> Vec<u64> {
-        let mut counts = self.counts.clone();
-        let open = self.threads.values().filter_map(|thread| thread.overflows.as_ref());
-        open.flat_map(overflow::Overflows::counts).for_each(|(event, count)| counts[event] += count);
+        let mut counts = self.output.counts.clone();
+        let open = self.threads.values().filter_map(|thread| thread.sampler.overflows());
+        open.flat_map(Overflows::counts).for_each(|(event, count)| counts[event] += count);
         counts
     }
 
-    fn open_overflows(&mut self, thread: &mut Thread) {
-        let open =
-            if self.pacing == Pacing::Handover { overflow::Overflows::take_over } else { overflow::Overflows::open };
-        match open(&self.events, thread.task.tid, self.is_sampling) {
-            Ok(overflows) => thread.overflows = Some(overflows),
-            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-            Err(error) => {
-                self.note(match error.raw_os_error() {
-                    Some(libc::EMFILE) => TOO_FEW_DESCRIPTORS.into(),
-                    _ => format!(
-                        "some threads have no samples by signal, because their counters couldn't be opened: {error}"
-                    ),
-                });
-                thread.is_leaving = !self.follows_all();
-                thread.is_interrupted = thread.is_leaving && ptrace::interrupt(thread.task.tid).is_ok();
-            }
+    pub fn into_report(mut self) -> TraceReport {
+        self.report.problems.extend(self.calls.iter().flat_map(|calls| calls.problems()).cloned());
+        self.report
+    }
+
+    fn note(&mut self, problem: String) {
+        if !self.report.problems.contains(&problem) {
+            self.report.problems.push(problem);
         }
     }
 
-    /// Closes a thread's counters, and keeps their totals.
-    fn retire(&mut self, mut thread: Thread) {
-        thread
-            .overflows
-            .iter()
-            .flat_map(overflow::Overflows::counts)
-            .for_each(|(event, count)| self.counts[event] += count);
-        match self.pacing {
-            Pacing::Timer if self.is_sampling => self.counts[0] += thread.update_usage(),
-            Pacing::Handover => self.emit(Body::Untraced(thread.task)),
-            _ => {}
-        }
-    }
-
-    fn emit(&mut self, body: Body) {
-        self.records.push(Record { time: now(), body });
-    }
-
-    /// Emits what task rings would have reported, where there are none.
-    fn describe(&mut self, body: Body) {
-        if self.maps.is_some() {
-            self.emit(body);
-        }
-    }
-
-    fn note(&mut self, obstacle: String) {
-        if !self.report.obstacles.contains(&obstacle) {
-            self.report.obstacles.push(obstacle);
+    fn note_unopened(&mut self, error: &io::Error) {
+        if let Some(problem) = problems::unopened(error) {
+            self.note(problem);
         }
     }
 }

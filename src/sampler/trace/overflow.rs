@@ -3,21 +3,26 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
+use super::logic::{Arming, Moment};
 use crate::address::RuntimeAddress;
-use crate::counter::{Descriptor, Pace, Place, Request, Ring, Sampling, Start, sample_field, system};
+use crate::counter::{Descriptor, Pace, Place, Request, Ring, Sampling, Start, sample_field};
 use crate::event::Levels;
-use crate::sampler::{SampledEvent, decode};
+use crate::host;
+use crate::sampler::sampled_event::SampledEvent;
+use crate::sampler::stream::{Coverage, kernel_frames};
 
-/// Ignored by default, so that one still on its way does no harm if pmcprof dies.
-pub const OVERFLOW_SIGNAL: i32 = libc::SIGURG;
-const KERNEL_STACK_RING_BYTES: usize = 32 << 10;
+const RING_BYTES: usize = 32 << 10;
+const UNARMED: Arming = Arming { signal: None, is_followed: false, is_in_call: false };
 
 struct Counter {
     event: usize,
     descriptor: Descriptor,
     /// What `descriptor`, a clock, stands in for: an event that can't overflow.
     polled: Option<Descriptor>,
+    /// Only for one that overflows in the kernel. It is silent during calls, and this keeps what happened.
     ring: Option<Ring>,
+    /// It supplies the kernel's part of a thread that was handed over, but only while that is followed.
+    is_optional: bool,
     kind: Kind,
     /// The part of the count that samples stand for.
     charged: u64,
@@ -25,14 +30,18 @@ struct Counter {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    /// Its count includes the kernel's time, in which it doesn't overflow.
+    /// Its count includes the time in modes where it doesn't overflow.
     Clock(u64),
     Period(u64),
     Frequency,
 }
 
-#[derive(Default)]
-pub struct Overflows(Vec<Counter>);
+pub struct Overflows {
+    tid: u32,
+    counters: Vec<Counter>,
+    arming: Arming,
+    is_counting: bool,
+}
 
 /// A sample to take.
 pub struct Due {
@@ -48,119 +57,164 @@ impl Due {
 }
 
 impl Overflows {
-    pub fn open(events: &[SampledEvent], tid: u32, is_enabled: bool) -> io::Result<Self> {
-        Self::open_at(events.iter().enumerate(), tid, is_enabled, |sampled| (sampled.levels, false))
-    }
-
-    /// Stands in for the rings. The user stack stays as it is while the thread is in the kernel,
-    /// so the stop on the way out completes a kernel stack that a small ring has kept. Without
-    /// memory for that ring, the kernel's part is left to the large ones.
-    pub fn take_over(events: &[SampledEvent], tid: u32, is_enabled: bool) -> io::Result<Self> {
-        let events = || events.iter().enumerate().filter(|(_, sampled)| sampled.has_user_half());
-        Self::open_at(events(), tid, is_enabled, |sampled| (sampled.levels, sampled.levels.kernel))
-            .or_else(|_| Self::open_at(events(), tid, is_enabled, |_| (Levels::USER, false)))
-    }
-
-    fn open_at<'a>(
-        events: impl Iterator<Item = (usize, &'a SampledEvent)>,
-        tid: u32,
-        is_enabled: bool,
-        levels_and_ring: impl Fn(&SampledEvent) -> (Levels, bool),
-    ) -> io::Result<Self> {
+    /// None of them signals until it is armed.
+    ///
+    /// In a handover they stand in for the rings. The user stack stays as it is while the thread is in
+    /// the kernel, so the stop on the way out completes a kernel stack that a small ring has kept.
+    /// Without memory for that ring, the kernel's part is left to the large ones.
+    pub fn open(events: &[SampledEvent], tid: u32, is_handover: bool, is_counting: bool) -> io::Result<Self> {
         let mut counters = Vec::new();
-        for (index, sampled) in events {
-            let kind = match (sampled.event.is_clock(), sampled.pace) {
-                (true, _) => Kind::Clock(sampled.clock_period()),
-                (false, Pace::Period(period)) => Kind::Period(period),
-                (false, Pace::Frequency(_)) => Kind::Frequency,
-            };
-            let (levels, has_ring) = levels_and_ring(sampled);
-            for encoding in &sampled.event.encodings {
-                let fields = if has_ring { sample_field::CALLCHAIN } else { 0 };
-                let request = Request {
-                    start: if is_enabled { Start::Running } else { Start::Stopped },
-                    sampling: Sampling { pace: Some(sampled.pace), fields, ..Sampling::default() },
-                    ..Request::of(&sampled.event, encoding, levels)
-                };
-                let (descriptor, polled) = sampled.open(request, &Place::task(tid), None)?;
-                let ring = has_ring
-                    .then(|| Ring::map(&descriptor, KERNEL_STACK_RING_BYTES.max(system::page_bytes())))
-                    .transpose()?;
-                descriptor.signal_overflows(OVERFLOW_SIGNAL, tid)?;
-                counters.push(Counter { event: index, descriptor, polled, ring, kind, charged: 0 });
+        for (index, sampled) in events.iter().enumerate() {
+            let open = |levels, is_optional| Counter::open(index, sampled, levels, is_optional, tid);
+            if !is_handover {
+                counters.extend(open(sampled.levels, false)?);
+            } else if sampled.has_user_half() {
+                counters.extend(open(Levels::USER, false)?);
+                counters.extend(
+                    sampled.levels.kernel.then(|| open(Levels::KERNEL, true).ok()).flatten().into_iter().flatten(),
+                );
             }
         }
-        Ok(Self(counters))
-    }
-
-    pub fn covers_kernel(&self) -> bool {
-        self.0.iter().any(|counter| counter.ring.is_some())
+        let mut overflows = Self { tid, counters, arming: UNARMED, is_counting: false };
+        overflows.set_counting(is_counting);
+        Ok(overflows)
     }
 
     pub fn owns(&self, fd: i32) -> bool {
-        self.0.iter().any(|counter| counter.descriptor.as_fd().as_raw_fd() == fd)
+        self.counters.iter().any(|counter| counter.fd() == fd)
     }
 
-    pub fn set_enabled(&self, enabled: bool) {
-        self.0.iter().for_each(|counter| drop(counter.descriptor.set_enabled(enabled)));
+    pub fn is_signalling(&self) -> bool {
+        self.arming.signal.is_some()
     }
 
-    pub fn set_signalling(&self, signalling: bool) {
-        self.0.iter().for_each(|counter| drop(counter.descriptor.set_signalling(signalling)));
+    /// Which of the thread's samples these counters take, in a handover.
+    pub fn coverage(&self) -> Coverage {
+        let has_kernel_part = self.counters.iter().any(|counter| counter.is_optional);
+        match (self.arming.signal, self.arming.is_followed) {
+            (None, false) => Coverage::None,
+            (None, true) => Coverage::All,
+            (Some(_), true) if has_kernel_part => Coverage::All,
+            (Some(_), _) => Coverage::UserMode,
+        }
     }
 
     /// Whether every sample must be taken for the result to be exact.
     pub fn are_exact(&self) -> bool {
-        self.0.iter().any(|counter| matches!(counter.kind, Kind::Period(_)))
+        self.counters.iter().any(|counter| matches!(counter.kind, Kind::Period(_)))
     }
 
-    /// `fired` is the descriptor that signalled, if one did. Overflows that coincide send just one
-    /// signal, so the counts decide. A thread that blocks the signal is stopped anywhere but where
-    /// its kernel stacks were taken.
-    pub fn take_due(&mut self, fired: Option<i32>, is_masked: bool) -> Vec<Due> {
-        let mut due = Vec::new();
-        for counter in &mut self.0 {
-            let mut kernel_stacks = Vec::new();
-            if let Some(ring) = &mut counter.ring {
-                ring.drain(|kind, _, body| {
-                    kernel_stacks
-                        .extend((kind == decode::SAMPLE && !is_masked).then(|| decode::kernel_stack(body)).flatten())
-                });
+    pub fn set_counting(&mut self, is_counting: bool) {
+        self.switch(self.arming, is_counting);
+    }
+
+    pub fn arm(&mut self, arming: Arming) {
+        self.switch(arming, self.is_counting);
+    }
+
+    /// This runs at each end of each followed call, so it tells the kernel only what has changed.
+    /// A request fails only once the thread is gone.
+    fn switch(&mut self, new: Arming, is_counting: bool) {
+        let old = std::mem::replace(&mut self.arming, new);
+        let was_counting = std::mem::replace(&mut self.is_counting, is_counting);
+        for counter in &mut self.counters {
+            let runs = |arming: Arming| !counter.is_optional || arming.is_followed && arming.signal.is_some();
+            let signal = |arming: Arming| arming.signal.filter(|_| !(arming.is_in_call && counter.ring.is_some()));
+            if (is_counting && runs(new)) != (was_counting && runs(old)) {
+                let _ = counter.descriptor.set_enabled(is_counting && runs(new));
             }
-            let has_fired = fired == Some(counter.descriptor.as_fd().as_raw_fd());
-            let read = || counter.polled.as_ref().unwrap_or(&counter.descriptor).read();
-            let uncharged = || read().map_or(0, |reading| reading.value.saturating_sub(counter.charged));
-            let weight = match counter.kind {
-                Kind::Period(period) => uncharged() / period * period,
-                _ if is_masked => uncharged(),
-                Kind::Clock(period) if counter.ring.is_some() => period * kernel_stacks.len() as u64,
-                Kind::Clock(period) if has_fired => period,
-                Kind::Frequency if has_fired || !kernel_stacks.is_empty() => uncharged(),
-                Kind::Clock(_) | Kind::Frequency => 0,
+            if let Some(number) = new.signal.filter(|_| new.signal != old.signal) {
+                let _ = counter.descriptor.signal_overflows(number, self.tid);
+            }
+            if signal(new) != signal(old) || new.signal != old.signal {
+                let _ = counter.descriptor.set_signalling(signal(new).is_some());
+            }
+            if let (Some(_), None, Kind::Clock(period)) = (old.signal, new.signal, counter.kind) {
+                // Forgets the kernel's time so far, which no signal stood for.
+                counter.charged = counter.charged.max(counter.count().saturating_sub(period));
+            }
+        }
+    }
+
+    /// Overflows that coincide send just one signal, so the counts decide.
+    pub fn take_due(&mut self, moment: Moment) -> Vec<Due> {
+        let is_signalling = self.is_signalling();
+        let mut due = Vec::new();
+        for counter in &mut self.counters {
+            let (is_concerned, has_fired) = match moment {
+                Moment::Overflow(fd) => (true, fd == counter.fd()),
+                Moment::InCall | Moment::CallEnd if is_signalling => (counter.ring.is_some(), false),
+                Moment::InCall | Moment::Interrupted(_) => (!counter.is_optional, false),
+                Moment::CallEnd | Moment::Blocked | Moment::Held => (false, false),
             };
-            counter.charged += weight;
-            kernel_stacks.resize(kernel_stacks.len().max(1), Vec::new());
-            let each = weight / kernel_stacks.len() as u64;
-            due.extend(kernel_stacks.into_iter().map(|kernel| Due { event: counter.event, weight: each, kernel }));
+            if is_concerned {
+                counter.take_due(has_fired, is_signalling, &mut due);
+            }
         }
         due
     }
 
-    /// Forgets the kernel's time so far, which no signal stood for.
-    pub fn start_polling(&mut self) {
-        for counter in &mut self.0 {
-            if let (Kind::Clock(period), Ok(reading)) =
-                (counter.kind, counter.polled.as_ref().unwrap_or(&counter.descriptor).read())
-            {
-                counter.charged = counter.charged.max(reading.value.saturating_sub(4 * period));
-            }
-        }
-    }
-
     /// Each counter's event and total.
     pub fn counts(&self) -> impl Iterator<Item = (usize, u64)> {
-        self.0.iter().filter_map(|counter| {
-            Some((counter.event, counter.polled.as_ref().unwrap_or(&counter.descriptor).read().ok()?.value))
-        })
+        self.counters.iter().map(|counter| (counter.event, counter.count()))
+    }
+}
+
+impl Counter {
+    /// One for each type of core.
+    fn open(
+        event: usize,
+        sampled: &SampledEvent,
+        levels: Levels,
+        is_optional: bool,
+        tid: u32,
+    ) -> io::Result<Vec<Self>> {
+        let kind = match (sampled.event.is_clock(), sampled.pace) {
+            (true, _) => Kind::Clock(sampled.clock_period()),
+            (false, Pace::Period(period)) => Kind::Period(period),
+            (false, Pace::Frequency(_)) => Kind::Frequency,
+        };
+        let fields = if is_optional { sample_field::CALLCHAIN } else { 0 };
+        let sampling = Sampling { pace: Some(sampled.pace), fields, ..Sampling::default() };
+        let open = |encoding| {
+            let request = Request { start: Start::Stopped, sampling, ..Request::of(&sampled.event, encoding, levels) };
+            let (descriptor, polled) = sampled.open(request, &Place::task(tid), None)?;
+            let has_ring = levels.kernel && polled.is_none();
+            let ring = has_ring.then(|| Ring::map(&descriptor, RING_BYTES.max(host::page_bytes()))).transpose()?;
+            Ok(Self { event, descriptor, polled, ring, is_optional, kind, charged: 0 })
+        };
+        sampled.event.encodings.iter().map(open).collect()
+    }
+
+    fn fd(&self) -> i32 {
+        self.descriptor.as_fd().as_raw_fd()
+    }
+
+    fn count(&self) -> u64 {
+        self.polled.as_ref().unwrap_or(&self.descriptor).read().map_or(0, |reading| reading.value)
+    }
+
+    fn take_due(&mut self, has_fired: bool, is_signalling: bool, due: &mut Vec<Due>) {
+        let mut stacks = Vec::new();
+        if let Some(ring) = &mut self.ring {
+            ring.drain(|kind, _, body| {
+                let words = body.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+                stacks.extend((kind == Ring::SAMPLE).then(|| kernel_frames(words.skip(1))));
+            });
+        }
+        let overflows = if self.ring.is_some() { stacks.len() as u64 } else { has_fired.into() };
+        let uncharged = || self.count().saturating_sub(self.charged);
+        let weight = match self.kind {
+            Kind::Period(period) => uncharged() / period * period,
+            _ if !is_signalling => uncharged(),
+            Kind::Clock(period) => period * overflows,
+            Kind::Frequency if overflows > 0 => uncharged(),
+            Kind::Frequency => 0,
+        };
+        self.charged += weight;
+        stacks.retain(|stack| !stack.is_empty());
+        stacks.resize(stacks.len().max(1), Vec::new());
+        let each = weight / stacks.len() as u64;
+        due.extend(stacks.into_iter().map(|kernel| Due { event: self.event, weight: each, kernel }));
     }
 }

@@ -1,11 +1,14 @@
 //! The ptrace requests that sampling needs. nix's wrappers can't carry real-time signals.
+//!
+//! Those that return nothing fail only for a thread that has been killed meanwhile.
 
 use std::io;
 use std::ptr::{from_mut, from_ref};
 
+use super::logic::{SignalInfo, SystemCall};
+
 pub const ALL_DESCENDANTS: i32 = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
 const OWN_EVENTS: i32 = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT | libc::PTRACE_O_TRACESYSGOOD;
-const GET_SIGNAL_MASK: u32 = 0x420a;
 const SET_SIGNAL_MASK: u32 = 0x420b;
 const GET_SYSTEM_CALL_INFO: u32 = 0x420e;
 
@@ -19,13 +22,12 @@ pub unsafe fn request(request: impl Into<i64>, tid: u32, address: usize, data: u
     }
 }
 
-/// What to do with a stopped thread.
+/// How a stopped thread goes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Resume {
-    Freely,
-    UntilSystemCall,
+pub enum Restart {
+    Continue,
+    SystemCall,
     Step,
-    /// Leave it stopped for job control.
     Listen,
     Detach,
 }
@@ -36,45 +38,39 @@ pub fn seize(tid: u32, options: i32) -> io::Result<()> {
     unsafe { request(libc::PTRACE_SEIZE, tid, 0, (options | OWN_EVENTS) as usize) }
 }
 
-pub fn interrupt(tid: u32) -> io::Result<()> {
+pub fn interrupt(tid: u32) {
     // SAFETY: the request takes no pointer.
-    unsafe { request(libc::PTRACE_INTERRUPT, tid, 0, 0) }
+    let _ = unsafe { request(libc::PTRACE_INTERRUPT, tid, 0, 0) };
 }
 
-/// `signal` is delivered unless it is 0. This fails only for a thread that has been killed meanwhile.
-pub fn resume(tid: u32, how: Resume, signal: i32) {
+/// `signal` is delivered unless it is 0.
+pub fn restart(tid: u32, how: Restart, signal: i32) {
     let number = match how {
-        Resume::Freely => libc::PTRACE_CONT,
-        Resume::UntilSystemCall => libc::PTRACE_SYSCALL,
-        Resume::Step => libc::PTRACE_SINGLESTEP,
-        Resume::Listen => libc::PTRACE_LISTEN,
-        Resume::Detach => libc::PTRACE_DETACH,
+        Restart::Continue => libc::PTRACE_CONT,
+        Restart::SystemCall => libc::PTRACE_SYSCALL,
+        Restart::Step => libc::PTRACE_SINGLESTEP,
+        Restart::Listen => libc::PTRACE_LISTEN,
+        Restart::Detach => libc::PTRACE_DETACH,
     };
     // SAFETY: these requests take no pointer.
     let _ = unsafe { request(number, tid, 0, signal as usize) };
 }
 
-/// A stop at either end of a system call.
-pub struct SystemCallStop {
-    pub pc: u64,
-    pub stack_pointer: u64,
-    pub is_32_bit: bool,
-    /// The number and the arguments, on the way in.
-    pub entered: Option<(u64, [u64; 6])>,
+/// Which end of a system call a thread has stopped at.
+pub enum CallEdge {
+    Entry(SystemCall),
+    Exit { result: i64 },
 }
 
-pub fn system_call_stop(tid: u32) -> io::Result<SystemCallStop> {
+pub fn call_edge(tid: u32) -> io::Result<CallEdge> {
     const ENTRY: u8 = 1;
-    const IS_64_BIT: u64 = 1 << 63;
     let mut info = [0_u64; 10];
     // SAFETY: the request writes no more than the stated size.
     unsafe { request(GET_SYSTEM_CALL_INFO, tid, size_of_val(&info), info.as_mut_ptr() as usize) }?;
-    let [kind, pc, stack_pointer, number, arguments @ ..] = info;
-    Ok(SystemCallStop {
-        pc,
-        stack_pointer,
-        is_32_bit: kind & IS_64_BIT == 0,
-        entered: (kind as u8 == ENTRY).then_some((number, arguments)),
+    let [kind, _pc, _stack_pointer, first, arguments @ ..] = info;
+    Ok(match kind.to_ne_bytes()[0] {
+        ENTRY => CallEdge::Entry(SystemCall { number: first.cast_signed(), arguments }),
+        _ => CallEdge::Exit { result: first.cast_signed() },
     })
 }
 
@@ -85,40 +81,16 @@ pub fn event_id(tid: u32) -> io::Result<u32> {
     unsafe { request(libc::PTRACE_GETEVENTMSG, tid, 0, from_mut(&mut message) as usize) }.map(|()| message as u32)
 }
 
-/// A `siginfo_t`.
-#[derive(Clone, Copy)]
-pub struct SignalInfo([i32; 32]);
+/// Of the signal being delivered.
+pub fn signal_info(tid: u32) -> io::Result<SignalInfo> {
+    let mut info = [0_i32; 32];
+    // SAFETY: the array has the size of `siginfo_t`.
+    unsafe { request(libc::PTRACE_GETSIGINFO, tid, 0, info.as_mut_ptr() as usize) }.map(|()| SignalInfo(info))
+}
 
-impl SignalInfo {
-    /// Of the signal being delivered.
-    pub fn read(tid: u32) -> Option<Self> {
-        let mut info = [0_i32; 32];
-        // SAFETY: the array has the size of `siginfo_t`.
-        unsafe { request(libc::PTRACE_GETSIGINFO, tid, 0, info.as_mut_ptr() as usize) }.ok().map(|()| Self(info))
-    }
-
-    pub fn write(&self, tid: u32) {
-        // SAFETY: the array has the size of `siginfo_t`.
-        let _ = unsafe { request(libc::PTRACE_SETSIGINFO, tid, 0, self.0.as_ptr() as usize) };
-    }
-
-    pub fn signal(&self) -> i32 {
-        self.0[0]
-    }
-
-    pub fn code(&self) -> i32 {
-        self.0[2]
-    }
-
-    /// Only if a process sent it.
-    pub fn sender(&self) -> u32 {
-        self.0[4].cast_unsigned()
-    }
-
-    /// The descriptor that caused it, if one did.
-    pub fn descriptor(&self) -> Option<i32> {
-        (1..=6).contains(&self.code()).then_some(self.0[6])
-    }
+pub fn set_signal_info(tid: u32, info: &SignalInfo) {
+    // SAFETY: the array has the size of `siginfo_t`.
+    let _ = unsafe { request(libc::PTRACE_SETSIGINFO, tid, 0, info.0.as_ptr() as usize) };
 }
 
 pub fn signal_thread(pid: u32, tid: u32, signal: i32) -> bool {
@@ -126,29 +98,9 @@ pub fn signal_thread(pid: u32, tid: u32, signal: i32) -> bool {
     unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) == 0 }
 }
 
-/// The first few signals that wait for any thread of the process to take them.
-pub fn shared_signals(tid: u32) -> u64 {
-    const MOST: usize = 8;
-    let range = libc::ptrace_peeksiginfo_args { off: 0, flags: 1, nr: MOST as i32 };
-    let mut infos = [[0_i32; 32]; MOST];
-    // SAFETY: the request reads the range, and writes at most that many entries of the size of `siginfo_t`.
-    let _ = unsafe { request(libc::PTRACE_PEEKSIGINFO, tid, from_ref(&range) as usize, infos.as_mut_ptr() as usize) };
-    infos.iter().take_while(|info| info[0] != 0).fold(0, |set, info| set | signal_bit(info[0]))
-}
-
-pub fn signal_mask(tid: u32) -> io::Result<u64> {
-    let mut mask = 0_u64;
-    // SAFETY: the request writes the stated 8 bytes.
-    unsafe { request(GET_SIGNAL_MASK, tid, 8, from_mut(&mut mask) as usize) }.map(|()| mask)
-}
-
 pub fn set_signal_mask(tid: u32, mask: u64) {
     // SAFETY: the request reads the stated 8 bytes.
     let _ = unsafe { request(SET_SIGNAL_MASK, tid, 8, from_ref(&mask) as usize) };
-}
-
-pub const fn signal_bit(signal: i32) -> u64 {
-    1 << (signal - 1)
 }
 
 #[cfg(target_arch = "aarch64")]

@@ -1,0 +1,51 @@
+//! Everything that is read from /proc and /sys.
+//!
+//! Each path is made by [`path`], so a test can put a folder of its own in their place.
+
+pub mod cpus;
+mod machine;
+mod maps;
+mod task;
+mod thread_files;
+
+use std::fmt::Display;
+use std::fs;
+use std::path::PathBuf;
+
+pub use machine::*;
+pub use maps::*;
+pub use task::*;
+pub use thread_files::*;
+
+#[cfg(test)]
+thread_local! {
+    static FAKE_ROOT: std::cell::RefCell<Option<PathBuf>> = const { std::cell::RefCell::new(None) };
+}
+
+fn path(below_root: impl Display) -> PathBuf {
+    #[cfg(test)]
+    if let Some(root) = FAKE_ROOT.with_borrow(Clone::clone) {
+        return root.join(below_root.to_string());
+    }
+    format!("/{below_root}").into()
+}
+
+/// Bytes that aren't UTF-8, which a thread's name can have, are replaced.
+fn text(below_root: impl Display) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path(below_root)).ok()?).into_owned())
+}
+
+/// Runs `test` with these files as all there is of /proc and /sys.
+#[cfg(test)]
+pub fn with_fake<T>(files: &[(&str, &str)], test: impl FnOnce() -> T) -> T {
+    let root = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        let file = root.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, content).unwrap();
+    }
+    FAKE_ROOT.set(Some(root.path().into()));
+    let result = test();
+    FAKE_ROOT.set(None);
+    result
+}

@@ -1,0 +1,173 @@
+//! Facts about one process or thread.
+
+use std::ffi::{CString, OsString};
+use std::fmt::Display;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::PathBuf;
+
+use super::{Stat, path, text};
+
+/// The fields of a task's `status` file, as of one moment. It has none if the task is gone.
+pub struct Status(String);
+
+impl Status {
+    /// `task` is a thread's id or `self`.
+    pub fn of(task: impl Display) -> Self {
+        Self(text(format_args!("proc/{task}/status")).unwrap_or_default())
+    }
+
+    pub fn field(&self, key: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
+    }
+
+    /// The numbers of a field, such as the four of `Uid`.
+    pub fn numbers(&self, key: &str) -> impl DoubleEndedIterator<Item = u32> {
+        self.field(key).unwrap_or_default().split_whitespace().filter_map(|number| number.parse().ok())
+    }
+
+    pub fn number(&self, key: &str) -> Option<u32> {
+        self.numbers(key).next()
+    }
+
+    /// A set of signals, such as `SigCgt`.
+    pub fn signals(&self, key: &str) -> u64 {
+        self.field(key).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
+    }
+
+    /// Before Linux 5.9, any number of filters counts as one.
+    pub fn seccomp_filters(&self) -> u32 {
+        self.number("Seccomp_filters").unwrap_or(0).max(self.number("Seccomp").unwrap_or(0).min(1))
+    }
+}
+
+pub fn process_of(tid: u32) -> Option<u32> {
+    Status::of(tid).number("Tgid")
+}
+
+/// Empty if there is no such process.
+pub fn threads(pid: u32) -> Vec<u32> {
+    let entries = fs::read_dir(path(format_args!("proc/{pid}/task"))).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// The thread's own `stat`. That of its process would add up all threads, however many there are.
+pub fn stat(tid: u32) -> Option<Stat> {
+    Stat::parse(&fs::read(path(format_args!("proc/{tid}/task/{tid}/stat"))).ok()?)
+}
+
+pub fn name(tid: u32) -> Option<OsString> {
+    Some(stat(tid)?.name)
+}
+
+/// Whether the thread exists and has not begun to exit.
+pub fn is_alive(tid: u32) -> bool {
+    stat(tid).is_some_and(|stat| !stat.is_exiting)
+}
+
+pub fn has_children(tid: u32) -> bool {
+    text(format_args!("proc/{tid}/task/{tid}/children")).is_some_and(|list| !list.is_empty())
+}
+
+/// The path of one of a task's entries that is opened rather than read, such as `root`, `mem` or `fd/3`.
+pub fn task_path(task: impl Display, entry: impl Display) -> PathBuf {
+    path(format_args!("proc/{task}/{entry}"))
+}
+
+/// Where a thread is blocked. Outside a system call, the number is negative.
+pub struct BlockedCall {
+    pub number: i64,
+    pub arguments: [u64; 6],
+    pub stack_pointer: u64,
+    pub pc: u64,
+}
+
+/// `None` for a thread that runs. Reading it doesn't wake the thread.
+pub fn blocked_call(tid: u32) -> Option<BlockedCall> {
+    let line = text(format_args!("proc/{tid}/syscall"))?;
+    let mut words = line.split_ascii_whitespace();
+    let number = words.next()?.parse().ok()?;
+    let words: Vec<_> =
+        words.map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect::<Option<_>>()?;
+    let (arguments, &[stack_pointer, pc]) = words.split_last_chunk()?;
+    Some(BlockedCall { number, arguments: arguments.try_into().unwrap_or_default(), stack_pointer, pc })
+}
+
+/// What a descriptor leads to, as far as that decides how a signal ends a read or a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    /// A regular file or a disk, or anything that was opened with `O_NONBLOCK`.
+    NeverWaits,
+    /// Such as /dev/zero and /dev/urandom.
+    MemoryDevice,
+    Pipe,
+    /// A stream socket, a terminal or another device.
+    Stream,
+    DatagramSocket,
+    /// Such as an eventfd, a timerfd or a signalfd.
+    Notifier,
+}
+
+pub fn file_kind(tid: u32, fd: i32) -> FileKind {
+    const MEMORY_DEVICES: u32 = 1;
+    const NULL_DEVICE: u64 = libc::makedev(MEMORY_DEVICES, 3);
+    let link = task_path(tid, format_args!("fd/{fd}"));
+    let file = match fs::metadata(&link) {
+        Ok(file) => file,
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return FileKind::NeverWaits,
+        // The process is protected, so the worst has to be assumed.
+        Err(_) => return FileKind::Stream,
+    };
+    let is_blocking = || {
+        let info = Status(text(format_args!("proc/{tid}/fdinfo/{fd}")).unwrap_or_default());
+        info.field("flags").and_then(|flags| i32::from_str_radix(flags, 8).ok()).unwrap_or(0) & libc::O_NONBLOCK == 0
+    };
+    match file.file_type() {
+        kind if kind.is_file() || kind.is_dir() || kind.is_block_device() => FileKind::NeverWaits,
+        _ if file.rdev() == NULL_DEVICE => FileKind::NeverWaits,
+        _ if libc::major(file.rdev()) == MEMORY_DEVICES => FileKind::MemoryDevice,
+        _ if !is_blocking() => FileKind::NeverWaits,
+        kind if kind.is_fifo() => FileKind::Pipe,
+        kind if kind.is_socket() && is_datagram_socket(link) => FileKind::DatagramSocket,
+        kind if kind.is_socket() || kind.is_char_device() => FileKind::Stream,
+        _ => FileKind::Notifier,
+    }
+}
+
+fn is_datagram_socket(link: PathBuf) -> bool {
+    let Ok(link) = CString::new(link.into_os_string().into_vec()) else { return false };
+    let mut protocol = [0_u8; 32];
+    // SAFETY: both names are C strings, and the buffer is as long as stated.
+    unsafe {
+        libc::getxattr(link.as_ptr(), c"system.sockprotoname".as_ptr(), protocol.as_mut_ptr().cast(), protocol.len())
+    };
+    protocol.starts_with(b"UDP") || protocol.starts_with(b"NETLINK")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::super::with_fake;
+    use super::*;
+
+    #[test]
+    fn a_status_field_is_found_by_its_whole_name() {
+        let status = "Name:\tUid:\t9\nUid:\t1\t2\t3\t4\nSeccomp_filters:\t3\nSeccomp:\t2\nSigCgt:\t0000000100000002\n";
+        let status = with_fake(&[("proc/7/status", status)], || Status::of(7));
+        assert_eq!((status.numbers("Uid").nth(1), status.number("Tgid")), (Some(2), None));
+        assert_eq!((status.seccomp_filters(), status.signals("SigCgt")), (3, 1 << 32 | 2));
+    }
+
+    #[test]
+    fn a_descriptor_is_known_by_how_it_waits() {
+        let kind = |file: &dyn AsRawFd| file_kind(std::process::id(), file.as_raw_fd());
+        let (pipe, (blocking, other)) = (std::io::pipe().unwrap(), UnixStream::pair().unwrap());
+        other.set_nonblocking(true).unwrap();
+        assert_eq!([kind(&pipe.0), kind(&blocking)], [FileKind::Pipe, FileKind::Stream]);
+        assert_eq!([kind(&other), kind(&tempfile::tempfile().unwrap())], [FileKind::NeverWaits; 2]);
+        assert_eq!(kind(&fs::File::open("/dev/zero").unwrap()), FileKind::MemoryDevice);
+    }
+}

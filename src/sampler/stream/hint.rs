@@ -1,0 +1,27 @@
+//! What the unwinder tells the tracer about a thread.
+
+use std::ops::Range;
+
+use super::Task;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// Its stacks are beyond a ring's copy.
+    Deep(Task),
+    /// They have long been within it again, or are cut even when they are read whole.
+    NoGain(Task),
+    /// This much of its stack needn't be copied.
+    HugeFrame(Task, Option<HugeFrame>),
+    /// Its process's waits can't be unwound from the stack pointer alone.
+    NeedsRegisters(Task),
+    /// Its process has a sanitizer runtime, which must be free to trace it.
+    Sanitized(Task),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HugeFrame {
+    /// The part that unwinding steps over.
+    pub inside: Range<u64>,
+    /// The place and the value of each, from just below the frame to the top. They stay the same while it is there.
+    pub return_addresses: Vec<(u64, u64)>,
+}

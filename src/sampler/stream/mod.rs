@@ -1,0 +1,195 @@
+//! The records that a source delivers, and the hints that go back to it.
+
+mod hint;
+mod order;
+pub mod registers;
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use nix::time::{ClockId, clock_gettime};
+
+pub use self::hint::{Hint, HugeFrame};
+pub use self::order::Order;
+use self::registers::REGISTER_COUNT;
+use crate::address::{FileOffset, RuntimeAddress};
+use crate::host;
+
+/// Nanoseconds on the clock that records are stamped with.
+pub fn now() -> u64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub time: u64,
+    pub body: Body,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    Sample(Box<Sample>),
+    Calls(CountedCalls),
+    Map(Box<Mapping>),
+    /// A new thread or process.
+    Fork {
+        child: Task,
+        parent: Task,
+    },
+    /// The process starts over with no mappings.
+    Exec {
+        task: Task,
+        name: OsString,
+    },
+    Rename {
+        task: Task,
+        name: OsString,
+    },
+    Exit(Task),
+    /// The process's last thread is gone.
+    ProcessEnd {
+        pid: u32,
+    },
+    /// Mappings, forks or execs may have gone unreported.
+    TaskRecordsLost,
+    /// Another sample of the wait that the thread's last sample was of.
+    StillWaiting {
+        task: Task,
+        cpu: u32,
+        weight: u64,
+    },
+    /// From here on the tracer takes these of the thread's samples in place of the rings.
+    Traced {
+        task: Task,
+        coverage: Coverage,
+    },
+    /// The rings have the thread to themselves, until its stacks are found to be deep again.
+    Untraced(Task),
+    /// Each event's figures since the start.
+    Totals(Vec<Totals>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    None,
+    UserMode,
+    All,
+}
+
+#[derive(Debug)]
+pub struct Sample {
+    /// An index into the recording's events.
+    pub event: usize,
+    pub task: Task,
+    pub cpu: u32,
+    pub weight: u64,
+    pub progress: Option<Progress>,
+    /// Which of the kernel's counters took it, or 0.
+    pub counter: u64,
+    pub taken: Taken,
+    /// Innermost first. All but the first are return addresses.
+    pub kernel: Vec<RuntimeAddress>,
+    /// `None` for a task that has no user half, such as a kernel thread.
+    pub user: Option<UserState>,
+}
+
+/// The addresses among the entries of a call chain. The highest values are markers.
+pub fn kernel_frames(entries: impl Iterator<Item = u64>) -> Vec<RuntimeAddress> {
+    const FIRST_MARKER: u64 = -4095_i64 as u64;
+    entries.filter(|&address| address < FIRST_MARKER && address != 0).map(RuntimeAddress).collect()
+}
+
+/// Calls of one function from one place.
+#[derive(Clone, Copy, Debug)]
+pub struct CountedCalls {
+    pub event: usize,
+    pub task: Task,
+    pub cpu: u32,
+    pub callee: RuntimeAddress,
+    /// The return address.
+    pub caller: Option<RuntimeAddress>,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Taken {
+    Ring,
+    Stopped,
+    /// Without registers, only the stack pointer and the program counter are known.
+    Waiting {
+        has_registers: bool,
+    },
+}
+
+/// What a sample read from its own counter.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub count: u64,
+    /// Grows whenever samples of the counter may have been lost.
+    pub lost: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct UserState {
+    pub is_32_bit: bool,
+    pub pc: RuntimeAddress,
+    /// By DWARF register number.
+    pub registers: [u64; REGISTER_COUNT],
+    /// Memory from the stack pointer up.
+    pub stack: Vec<u8>,
+    /// The stack that a signal handler has left, or the part beyond a huge frame, with its address.
+    pub other_stack: Option<(u64, Vec<u8>)>,
+}
+
+/// A range of executable memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub task: Task,
+    pub range: Range<RuntimeAddress>,
+    pub offset: FileOffset,
+    /// As the task sees it, or the kernel's label for memory without a file.
+    pub path: PathBuf,
+    pub identity: FileIdentity,
+}
+
+impl Mapping {
+    /// What the task has now, for when the kernel's own records are missing.
+    pub fn all_of(task: Task) -> Vec<Self> {
+        let of = |host::MapsEntry { range, offset, device: (major, minor), inode, path, .. }| Self {
+            task,
+            range: RuntimeAddress(range.start)..RuntimeAddress(range.end),
+            offset: FileOffset(offset),
+            path,
+            identity: FileIdentity::Inode { major, minor, inode },
+        };
+        host::maps(task.tid).into_iter().filter(|entry| entry.is_executable).map(of).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FileIdentity {
+    BuildId(Vec<u8>),
+    /// Inode 0 means that there is no file.
+    Inode {
+        major: u32,
+        minor: u32,
+        inode: u64,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub via: Vec<&'static str>,
+    pub count: u64,
+    pub lost: u64,
+    pub throttled: u64,
+    pub enabled_ns: u64,
+    pub running_ns: u64,
+}

@@ -1,0 +1,28 @@
+use crate::address::RuntimeAddress;
+
+pub const REGISTER_COUNT: usize = 66;
+const DWARF_LINK_REGISTER: usize = 65;
+
+// Places in `pt_regs`, which samples number in the same way.
+pub const NEXT_INSTRUCTION: usize = 32;
+pub const LINK: usize = 36;
+
+/// r0 to r31, nip, link.
+pub const SAMPLED_REGISTERS: u64 = ((2 << NEXT_INSTRUCTION) - 1) | 1 << LINK;
+pub const SAMPLED_COUNT: usize = SAMPLED_REGISTERS.count_ones() as usize;
+
+/// The program counter, and the other registers by DWARF number.
+pub fn from_sample(sampled: &[u64; SAMPLED_COUNT], _is_32_bit: bool) -> (RuntimeAddress, [u64; REGISTER_COUNT]) {
+    let [general @ .., pc, link] = *sampled;
+    let mut registers = [0; REGISTER_COUNT];
+    registers[..32].copy_from_slice(&general);
+    registers[DWARF_LINK_REGISTER] = link;
+    (RuntimeAddress(pc), registers)
+}
+
+pub const RETURN_REGISTER: u64 = 1 << LINK;
+
+/// At a function's first instruction, from that register and the top of the stack.
+pub fn return_address(link: u64, _: Option<u64>, _: bool) -> Option<u64> {
+    Some(link)
+}

@@ -1,0 +1,81 @@
+//! Whom a recording watches, and on which CPUs.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use crate::counter::Subject;
+use crate::host;
+
+#[derive(Clone, Debug, Default)]
+pub enum Scope {
+    /// The launched program and its descendants.
+    #[default]
+    Launched,
+    /// Processes with their future threads and children, and single threads.
+    Tasks {
+        processes: Vec<u32>,
+        threads: Vec<u32>,
+    },
+    Cgroups(Vec<Arc<File>>),
+    Everything,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Watch {
+    pub scope: Scope,
+    /// `None` is every online CPU.
+    pub cpus: Option<Vec<u32>>,
+}
+
+/// What one set of counters is opened on.
+pub struct Anchor {
+    pub subject: Subject,
+    pub inherit: bool,
+    /// A sampled thread's siblings are watched only for the code that they map.
+    pub is_sampled: bool,
+}
+
+impl Scope {
+    pub fn is_launched(&self) -> bool {
+        matches!(self, Self::Launched)
+    }
+
+    pub fn is_whole_cpus(&self) -> bool {
+        matches!(self, Self::Cgroups(_) | Self::Everything)
+    }
+
+    /// As of now: a running process may gain threads.
+    pub fn anchors(&self, launched: Option<u32>) -> Vec<Anchor> {
+        let sampled = |subject| Anchor { subject, inherit: true, is_sampled: true };
+        match self {
+            Self::Launched => launched.map(|pid| sampled(Subject::Task(pid))).into_iter().collect(),
+            Self::Cgroups(directories) => directories.iter().cloned().map(Subject::Cgroup).map(sampled).collect(),
+            Self::Everything => vec![sampled(Subject::Everything)],
+            Self::Tasks { processes, threads } => {
+                let whole = processes.iter().flat_map(|&pid| host::threads(pid)).map(|tid| sampled(Subject::Task(tid)));
+                let single = threads.iter().map(|&tid| Anchor { inherit: false, ..sampled(Subject::Task(tid)) });
+                let siblings = threads.iter().filter_map(|&tid| host::process_of(tid)).flat_map(host::threads);
+                whole
+                    .chain(single)
+                    .chain(siblings.map(|tid| Anchor { is_sampled: false, ..sampled(Subject::Task(tid)) }))
+                    .collect()
+            }
+        }
+    }
+
+    /// The running threads to sample, each with whether its descendants are sampled too.
+    pub fn sampled_threads(&self) -> Vec<(u32, bool)> {
+        let thread = |anchor: Anchor| match anchor.subject {
+            Subject::Task(tid) if anchor.is_sampled => Some((tid, anchor.inherit)),
+            _ => None,
+        };
+        self.anchors(None).into_iter().filter_map(thread).collect()
+    }
+
+    /// Whether everything that was attached to has exited.
+    pub fn is_gone(&self) -> bool {
+        let Self::Tasks { processes, threads } = self else { return false };
+        let is_running = |&pid: &u32| host::is_alive(pid) || host::threads(pid).into_iter().any(host::is_alive);
+        !processes.iter().any(is_running) && !threads.iter().any(|&tid| host::is_alive(tid))
+    }
+}

@@ -1,0 +1,58 @@
+//! When to look at a thread next.
+
+/// With more threads than this, those that wait are looked at less often, so that the cost of looking is bounded.
+const IDLE_LOOKS_PER_TICK: usize = 16;
+/// Looks at a thread that signals only check that its signal is still free.
+const TICKS_BETWEEN_CHECKS: u64 = 3;
+/// A look takes as long as a tenth of a stop, which is too much at high sampling rates.
+const SHORTEST_INTERVAL_NS: u64 = 900_000;
+
+/// What a thread needs after an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Unchanged,
+    /// It has just been let go on, so a look doesn't keep it waiting.
+    Now,
+    NextTick,
+    /// It has been looked at, and needs another look at this pace, if any.
+    Again(Option<Pace>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    EveryTick,
+    Check,
+    Idle,
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    next: Option<u64>,
+    last: u64,
+}
+
+impl Schedule {
+    pub fn next(&self) -> Option<u64> {
+        self.next
+    }
+
+    /// `deadline` is when the tracer has to end the thread's wait.
+    pub fn update(&mut self, need: Need, deadline: Option<u64>, now: u64, tick: u64, threads: usize) {
+        // One grid for all threads keeps the tracer's wake-ups few.
+        let after = |ticks: u64| (now / tick + ticks) * tick;
+        let wanted = match need {
+            Need::Unchanged => None,
+            Need::Now => (now - self.last > SHORTEST_INTERVAL_NS).then_some(now),
+            Need::NextTick => Some(after(1)),
+            Need::Again(pace) => {
+                (self.next, self.last) = (None, now);
+                pace.map(|pace| match pace {
+                    Pace::EveryTick => after(1),
+                    Pace::Check => after(TICKS_BETWEEN_CHECKS),
+                    Pace::Idle => after(1 + (threads / IDLE_LOOKS_PER_TICK) as u64),
+                })
+            }
+        };
+        self.next = [self.next, wanted, deadline].into_iter().flatten().min();
+    }
+}
