@@ -11,8 +11,9 @@ mod support;
 use std::fs::File;
 use std::time::Instant;
 
-use profile::{Additions, Chunk, End, EventInfo, Frame, Function, Header, Module, Sample, Thread, Writer};
-use rustc_hash::FxHashMap;
+use profile::{
+    Builder, End, EventInfo, EventKind, Header, LocationId, Module, NamedFrame, Sample, Table, Thread, ThreadId, Writer,
+};
 use support::{Scratch, spread};
 
 const ROUNDS: usize = 5;
@@ -26,53 +27,57 @@ fn scrambled(seed: u64) -> u64 {
     (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 16
 }
 
-fn code() -> Additions {
-    let event = EventInfo { name: "cpu-clock".into(), is_time: true, frequency: 997, ..EventInfo::default() };
-    let function =
-        |index| Function { name: format!("app::stage{}::step{index}(Row&)", index % 50), ..Function::default() };
-    let rest = Chunk {
-        header: Some(Header { events: vec![event], ..Header::default() }),
-        modules: vec![Module { path: "/bin/app".into(), ..Module::default() }],
-        functions: (0..FUNCTIONS).map(function).collect(),
-        threads: (0..THREADS).map(|tid| Thread { tid, process: "app".into(), ..Thread::default() }).collect(),
-        ..Chunk::default()
-    };
-    let sites = || 0..FUNCTIONS * SITES;
-    Additions {
-        rest,
-        locations: sites().map(|site| (0, u64::from(site) * 16)).collect(),
-        names: sites().map(|site| (site, vec![Frame { function: site / SITES, file: 0, line: site }])).collect(),
-        ..Additions::default()
+/// Site N has location N.
+fn code() -> Builder {
+    let event =
+        EventInfo { name: "cpu-clock".into(), kind: EventKind::CpuTime, frequency: 997, ..EventInfo::default() };
+    let mut builder = Builder::new(Header { events: Table::from_iter([event]), ..Header::default() });
+    let module = builder.add_module(Module { path: "/bin/app".into(), ..Module::default() });
+    for tid in 0..THREADS {
+        builder.add_thread(Thread { tid, process: "app".into(), ..Thread::default() });
     }
+    for site in 0..FUNCTIONS * SITES {
+        let function = &format!("app::stage{}::step{}(Row&)", site / SITES % 50, site / SITES);
+        let location = builder.add_location(module, u64::from(site) * 16);
+        builder.set_frames(
+            location,
+            module,
+            &[NamedFrame { function, executing: Some(("", site)), ..NamedFrame::default() }],
+        );
+    }
+    builder
 }
 
 /// Gives the number of distinct stack entries.
 fn write_profile(path: &str, samples: u64) -> std::io::Result<usize> {
-    let mut writer = Writer::new(File::create(path)?)?;
-    writer.append(&code())?;
-    let (mut stacks, mut chunk) = (FxHashMap::default(), Additions::default());
+    let (mut builder, mut writer, mut stacks) = (code(), Writer::new(File::create(path)?)?, 0);
+    let mut flush = |builder: &mut Builder| {
+        builder
+            .take_chunks()
+            .iter()
+            .inspect(|chunk| stacks += chunk.stacks.len())
+            .try_for_each(|chunk| writer.append(chunk))
+    };
     for number in 0..samples {
-        let (mut random, mut stack, mut function) = (scrambled(number), profile::WHOLE_STACK, 0);
-        let (thread, depth) = (random as u32 % THREADS, 15 + (random >> 8) % 20);
-        for level in 1..=depth {
+        let (mut random, mut function) = (scrambled(number), 0);
+        let (cpu, depth) = (random as u32 % THREADS, 15 + (random >> 8) % 20);
+        let sites = (1..=depth).map(|level| {
             random = scrambled(random);
             let strays = level == depth || random % 100 < 2;
             let site = function * SITES + if strays { (random >> 8) as u32 % SITES } else { 0 };
-            let next = stacks.len() as u32 + 2;
-            stack = *stacks.entry((stack, site)).or_insert_with(|| {
-                chunk.stacks.push((stack, site));
-                next
-            });
             function = scrambled(site.into()) as u32 % FUNCTIONS;
-        }
-        let microseconds = number * 125 + random % 50;
-        chunk.samples.push(Sample { microseconds, event: 0, thread, cpu: thread, stack, weight: 1_003_009 });
-        if chunk.samples.len() == 4000 {
-            writer.append(&std::mem::take(&mut chunk))?;
+            LocationId(site)
+        });
+        let stack = builder.stack(true, sites);
+        let (microseconds, thread) = (number * 125 + random % 50, ThreadId(cpu));
+        builder.add_sample(Sample { microseconds, thread, cpu, stack, weight: 1_003_009, ..Sample::default() });
+        if number % 4000 == 3999 {
+            flush(&mut builder)?;
         }
     }
-    chunk.rest.end = Some(End::default());
-    writer.append(&chunk).map(|()| stacks.len())
+    builder.end(End::default());
+    flush(&mut builder)?;
+    Ok(stacks)
 }
 
 fn main() {

@@ -11,7 +11,7 @@ use super::{output, sampling};
 use crate::address::LinkAddress;
 use crate::event::nearest;
 use crate::profile::search::{self, Query};
-use crate::profile::{self, Module, ModuleKind, Profile};
+use crate::profile::{self, FileId, Module, ModuleKind, Profile};
 use crate::report::View;
 use crate::report::annotate::{Annotation, ChoiceError, Instruction, Sources};
 use crate::symbolize::{self, Binary, Locator, SourceFile};
@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let module = profile.module_of(annotation.function);
     let binary = find_binary(module, &args.symbol_dir, &mut locator);
-    let name = &profile.functions[annotation.function as usize].name;
+    let name = &profile.functions[annotation.function].name;
     let listing = match &binary {
         Ok(binary) if args.asm => Some(symbolize::listing(binary, name, annotation.addresses().map(LinkAddress))?),
         Err(problem) if args.asm && annotation.files().is_empty() => bail!("{problem}"),
@@ -104,8 +104,13 @@ fn places(path: &str, directories: &[PathBuf]) -> Vec<PathBuf> {
     [PathBuf::from(path)].into_iter().chain(below).collect()
 }
 
-fn read_source(profile: &Profile, file: u32, directories: &[PathBuf], notes: &mut Vec<String>) -> Option<Vec<String>> {
-    let (path, stamp) = (&profile.files[file as usize], profile.sources.get(&file));
+fn read_source(
+    profile: &Profile,
+    file: FileId,
+    directories: &[PathBuf],
+    notes: &mut Vec<String>,
+) -> Option<Vec<String>> {
+    let (path, stamp) = (&profile.files[file], profile.source_stamps.get(&file));
     let found: Vec<_> = places(path, directories).iter().filter_map(|path| SourceFile::read(path).ok()).collect();
     let source = found.iter().find(|source| stamp.is_none_or(|stamp| stamp.checksum == source.checksum()));
     notes.extend(match (source, stamp) {

@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let view = View::new(&profile, Options { rows, ..options });
     // A gate that passes for want of samples would pass for ever.
     if view.is_empty() && args.fail_above.is_some() {
-        bail!("there are no samples to compare: {}", caveats::all(&view).join("; "));
+        bail!("there are no samples to compare: {}", caveats::texts(&view).join("; "));
     }
     let names = [&old, &args.new].map(|path| path.display().to_string());
     let comparison = Comparison::new(&view, &sides, names, args.fail_above);

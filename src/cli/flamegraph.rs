@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 
 use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::progress::Progress;
-use super::selection::{Grouping, Selection};
+use super::selection::Selection;
 use super::{output, say};
 use crate::report::flamegraph::{self, Style};
-use crate::report::{View, caveats, limits};
+use crate::report::{By, View, caveats, limits};
 
 /// Draw a profile as an interactive SVG
 #[derive(clap::Args)]
@@ -33,14 +33,14 @@ pub struct Args {
     base: Option<PathBuf>,
     /// Make each of these an outermost frame
     #[arg(long, value_enum, ignore_case = true)]
-    by: Option<Grouping>,
+    by: Option<By>,
     #[command(flatten)]
     selection: Selection,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let (profile, options, sides) = match &args.base {
-        Some(_) if matches!(args.by, Some(Grouping::Process | Grouping::Thread)) => {
+        Some(_) if matches!(args.by, Some(By::Process | By::Thread)) => {
             bail!(
                 "processes and threads have other ids in the base, so nothing would match; use --comm in place of --by"
             );
@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
         limits::check_stacks(&profile)?;
     }
     let view = View::new(&profile, options);
-    caveats::all(&view).iter().for_each(say);
+    caveats::texts(&view).iter().for_each(say);
     draw(&view, Style { is_reversed: args.reverse, difference: sides.as_ref() }, &args.output)
 }
 

@@ -11,18 +11,19 @@ use rustc_hash::FxHashMap;
 use super::output::reason;
 use super::progress::Progress;
 use super::say;
-use crate::profile::{self, Completeness, Profile, Sample};
+use crate::profile::{self, Completeness, LabelSetId, Profile, Sample, Table};
 
 pub const DEFAULT_PROFILE: &str = "pmcprof.out";
 
-/// What to keep of each sample.
+/// What to keep of each sample. The less is kept, the more samples share a tally, which saves memory.
 #[derive(Default)]
 pub struct Detail {
     pub has_cpus: bool,
-    /// Otherwise the first thread of each run and process name stands for them all.
+    /// If false, all threads with the same run and process name are tallied as the first of them.
     pub has_threads: bool,
+    pub has_labels: bool,
     pub has_timeline: bool,
-    /// Only those within these microseconds.
+    /// Keeps only the samples within these microseconds.
     pub time: Option<Range<u64>>,
 }
 
@@ -38,19 +39,21 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
     })?;
     let progress = Progress::spinner(|| "reading the profile".into());
     let mut timeline = Vec::new();
-    let (mut firsts, mut stand_ins) = (FxHashMap::default(), Vec::new());
+    let (mut firsts, mut stand_ins) = (FxHashMap::default(), Table::default());
     let read = profile::read(BufReader::new(file), |sample, threads| {
         let kept = detail.time.as_ref().is_none_or(|time| time.contains(&sample.microseconds)).then_some(sample)?;
         timeline.extend(detail.has_timeline.then_some(kept));
         let thread = if detail.has_threads {
             kept.thread
         } else {
-            for (index, thread) in (stand_ins.len() as u32..).zip(&threads[stand_ins.len()..]) {
-                stand_ins.push(*firsts.entry((thread.run, thread.process.clone())).or_insert(index));
+            while stand_ins.len() < threads.len() {
+                let id = stand_ins.next_id();
+                stand_ins.push(*firsts.entry((threads[id].run, threads[id].process.clone())).or_insert(id));
             }
-            stand_ins[kept.thread as usize]
+            stand_ins[kept.thread]
         };
-        Some(Sample { thread, cpu: if detail.has_cpus { kept.cpu } else { 0 }, ..kept })
+        let labels = if detail.has_labels { kept.labels } else { LabelSetId::EMPTY };
+        Some(Sample { thread, cpu: if detail.has_cpus { kept.cpu } else { 0 }, labels, ..kept })
     });
     drop(progress);
     let (mut profile, completeness) = read.context(name.clone())?;

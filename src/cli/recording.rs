@@ -13,7 +13,7 @@ use super::progress::Progress;
 use super::sampling::{SamplingArgs, Setup};
 use super::target::TargetArgs;
 use super::{say, summary};
-use crate::profile::{Profile, Writer};
+use crate::profile::{Note, NoteKind, Profile, Writer};
 use crate::record::{Conclusion, CountedFunctions, Destination, Recorder};
 use crate::report::text::counted;
 use crate::sampler::{
@@ -100,7 +100,8 @@ pub fn record(settings: &Settings<'_>) -> Result<Recorded> {
     }
 
     let Watcher { recorder, commit_error, mut conclusion, .. } = watcher;
-    conclusion.warnings.extend(settings.counted.iter().flat_map(|counted| counted.caveats()));
+    let caveats = settings.counted.iter().flat_map(|counted| counted.caveats());
+    conclusion.notes.extend(caveats.map(|text| Note::new(NoteKind::Calls, text)));
     let gauges = recorder.gauges();
     let progress = running.is_none().then(|| {
         Progress::spinner(move || format!("looking up names, {} left", gauges.addresses_to_name.load(Relaxed)))
@@ -150,11 +151,11 @@ impl Watcher<'_> {
             is_launched && (signals.was_interrupted() || ending.is_some_and(|ending| ending.signal.is_some())),
         );
         let Ending { user, system, .. } = ending.filter(|_| is_launched).unwrap_or_default();
-        let Conclusion { end, warnings } = &mut self.conclusion;
+        let Conclusion { end, notes } = &mut self.conclusion;
         end.elapsed_ns += outcome.elapsed.as_nanos() as u64;
         end.user_ns += user.as_nanos() as u64;
         end.system_ns += system.as_nanos() as u64;
-        warnings.extend(summary::warnings(&outcome, settings.schedule.paused, self.was_swamped));
+        notes.extend(summary::notes(&outcome, settings.schedule.paused, self.was_swamped));
         Ok((
             Run { plan, outcome, ending: ending.unwrap_or_default(), stack_bytes },
             target.filter(|_| ending.is_none()),

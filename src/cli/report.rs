@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 
 use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::progress::Progress;
-use super::selection::{Grouping, Selection};
+use super::selection::Selection;
 use super::{output, say};
 use crate::report::gmon::Gmon;
 use crate::report::text::quoted;
-use crate::report::{Options, View, caveats, firefox, flat, folded, graph, json, limits, lines, pprof, tree};
+use crate::report::{By, Options, View, caveats, firefox, flat, folded, graph, json, limits, lines, pprof, tree};
 
 /// Print a profile, or convert it for another viewer
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Args {
     rows: Option<usize>,
     /// Report each of these on its own
     #[arg(long, value_enum, ignore_case = true)]
-    by: Option<Grouping>,
+    by: Option<By>,
     /// The library or executable that --format gmon describes [default: the program]
     #[arg(long, value_name = "NAME")]
     module: Option<String>,
@@ -99,7 +99,7 @@ pub fn run(args: &Args) -> Result<()> {
     let view = View::new(&profile, options);
     drop(progress);
     if matches!(format, Folded | Gmon | Pprof | Firefox) {
-        caveats::all(&view).iter().for_each(say);
+        caveats::texts(&view).iter().for_each(say);
     }
     let write = match format {
         Flat => flat::write,

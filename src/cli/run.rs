@@ -10,13 +10,12 @@ use super::output::{self, PendingFile};
 use super::profile_file::{self, DEFAULT_PROFILE, Detail};
 use super::recording::{self, Settings};
 use super::sampling::SamplingArgs;
-use super::selection::Grouping;
 use super::target::TargetArgs;
 use super::{OWN_FAILURE, flamegraph, say, summary, units};
 use crate::event;
 use crate::record::CountedFunctions;
 use crate::report::flamegraph::Style;
-use crate::report::{Options, View};
+use crate::report::{By, Options, View};
 use crate::sampler::{CallFinder, Schedule, Scope};
 
 const SUMMARY_ROWS: usize = 10;
@@ -61,7 +60,7 @@ pub struct Args {
     wait_all: bool,
     /// In the summary, show each of these on its own
     #[arg(long, value_enum, ignore_case = true)]
-    by: Option<Grouping>,
+    by: Option<By>,
     /// Don't shorten long C++ and Rust names
     #[arg(long)]
     full_names: bool,
@@ -85,13 +84,13 @@ pub fn run(args: &Args) -> Result<u8> {
         },
     };
     let mut recorded = recording::record(&settings)?;
-    if args.by == Some(Grouping::Cpu) && recorded.failures.is_empty() && args.output.is_file() {
+    if args.by == Some(By::Cpu) && recorded.failures.is_empty() && args.output.is_file() {
         recorded.profile = profile_file::load(&args.output, &Detail { has_cpus: true, ..Detail::default() })?;
     }
 
     let options = Options {
         with_other_events: true,
-        by: args.by.map(Into::into),
+        by: args.by,
         full_names: args.full_names,
         rows: Some(SUMMARY_ROWS),
         ..Options::default()

@@ -11,7 +11,7 @@ use super::{events, say, units};
 use crate::counter::Pace;
 use crate::event;
 use crate::profile::limits::LARGEST_CHUNK;
-use crate::profile::{EventInfo, Header};
+use crate::profile::{EventInfo, EventKind, Header};
 use crate::record::CountedFunctions;
 use crate::sampler::{self, Calls, Pacing, Plan, Rings, SampledEvent, Streams, Target, Via};
 use crate::symbolize::SearchPath;
@@ -84,7 +84,7 @@ impl SamplingArgs {
         header.events.extend(counted.iter().flat_map(|counted| counted.names()).map(|name| EventInfo {
             name: format!("calls of {name}"),
             period: 1,
-            is_calls: true,
+            kind: EventKind::Calls,
             ..EventInfo::default()
         }));
         Ok(Setup { plan, rings, target, calls, header, is_traced_unasked })
@@ -154,15 +154,17 @@ fn header(mut command: Vec<String>, plan: &Plan) -> Header {
         };
         EventInfo {
             name: sampled.event.name.clone(),
-            is_time: sampled.event.is_clock(),
+            kind: match plan.pacing {
+                Some(Pacing::Wall) => EventKind::WallTime,
+                _ if sampled.event.is_clock() => EventKind::CpuTime,
+                _ => EventKind::Occurrences,
+            },
             period,
             frequency,
             excludes_kernel: !sampled.levels.kernel,
             excludes_user: !sampled.levels.user,
-            is_wall: plan.pacing == Some(Pacing::Wall),
             is_polled: sampled.is_polled,
             generic_name: sampled.event.generic_name().unwrap_or_default(),
-            is_calls: false,
         }
     };
     Header {

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
+use clap::builder::PossibleValue;
 
 use super::profile_file::{self, Detail};
 use super::units;
 use crate::event::position_of;
-use crate::profile::{Profile, Purpose, Sum};
+use crate::profile::{EventId, Profile, Purpose, Sum};
 use crate::report::diff::Sides;
 use crate::report::{By, Filter, Options, Pattern, limits};
 
@@ -47,28 +49,20 @@ pub struct Selection {
     full_names: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Grouping {
-    Process,
-    Thread,
-    Cpu,
-    Module,
-}
+impl clap::ValueEnum for By {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<By>> = LazyLock::new(|| By::NAMES.iter().copied().map(By::named).collect());
+        &ALL
+    }
 
-impl From<Grouping> for By {
-    fn from(grouping: Grouping) -> Self {
-        match grouping {
-            Grouping::Process => Self::Process,
-            Grouping::Thread => Self::Thread,
-            Grouping::Cpu => Self::Cpu,
-            Grouping::Module => Self::Module,
-        }
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        By::NAMES.iter().copied().find(|name| By::named(name) == *self).map(PossibleValue::new)
     }
 }
 
 impl Selection {
     /// The sum of `files`.
-    pub fn load(&self, files: &[PathBuf], by: Option<Grouping>, needs: Detail) -> Result<(Profile, Options)> {
+    pub fn load(&self, files: &[PathBuf], by: Option<By>, needs: Detail) -> Result<(Profile, Options)> {
         let (sum, options) = self.sum(files, Purpose::Adding, by, needs)?;
         Ok((sum.profile, options))
     }
@@ -78,7 +72,7 @@ impl Selection {
         &self,
         old: &std::path::Path,
         new: &[PathBuf],
-        by: Option<Grouping>,
+        by: Option<By>,
     ) -> Result<(Profile, Options, Sides)> {
         let (mut sum, options) =
             self.sum(&[&[old.to_owned()], new].concat(), Purpose::Comparing, by, Detail::default())?;
@@ -86,23 +80,24 @@ impl Selection {
         Ok((sum.profile, options, sides))
     }
 
-    fn sum(&self, files: &[PathBuf], purpose: Purpose, by: Option<Grouping>, needs: Detail) -> Result<(Sum, Options)> {
+    fn sum(&self, files: &[PathBuf], purpose: Purpose, by: Option<By>, needs: Detail) -> Result<(Sum, Options)> {
         let filter = self.filter()?;
         let names_tasks = !(self.pid.is_empty() && self.tid.is_empty() && self.comm.is_empty());
         let detail = Detail {
-            has_cpus: self.cpu.is_some() || by == Some(Grouping::Cpu),
-            has_threads: needs.has_threads || names_tasks || matches!(by, Some(Grouping::Process | Grouping::Thread)),
+            has_cpus: self.cpu.is_some() || by == Some(By::Cpu),
+            has_threads: needs.has_threads || names_tasks || matches!(by, Some(By::Process | By::Thread)),
+            has_labels: matches!(by, Some(By::Label(_))),
             time: self.time.clone().map(|(range, _)| range),
             ..needs
         };
         let parts = files.iter().map(|path| profile_file::load(path, &detail)).collect::<Result<_>>()?;
         let mut sum = Sum::of(parts, purpose)?;
         filter.apply(&mut sum.profile);
-        limits::check_tree(&sum.profile, by.map(By::from))?;
+        limits::check_tree(&sum.profile, by)?;
         let options = Options {
-            event: self.event.as_deref().map_or(Ok(0), |name| find_event(&sum.profile, name))?,
+            event: self.event.as_deref().map_or(Ok(EventId(0)), |name| find_event(&sum.profile, name))?,
             with_other_events: false,
-            by: by.map(By::from),
+            by,
             no_inline: self.no_inline,
             full_names: self.full_names,
             rows: None,
@@ -127,12 +122,13 @@ impl Selection {
     }
 }
 
-fn find_event(profile: &Profile, wanted: &str) -> Result<usize> {
-    let events = &profile.header.events[profile.sampled_events()];
-    let names: Vec<_> = events.iter().map(|event| event.name.as_str()).collect();
+fn find_event(profile: &Profile, wanted: &str) -> Result<EventId> {
+    let events = || profile.sampled_events().map(|(_, event)| event);
+    let names: Vec<_> = events().map(|event| event.name.as_str()).collect();
     position_of(names.iter().copied(), wanted)
         .or_else(|| {
-            position_of(events.iter().map(|event| event.generic_name.as_str()), wanted).filter(|_| !wanted.is_empty())
+            position_of(events().map(|event| event.generic_name.as_str()), wanted).filter(|_| !wanted.is_empty())
         })
+        .map(|index| EventId(index as u32))
         .ok_or_else(|| anyhow!("the profile has no event '{wanted}'; choose one of {}", names.join(", ")))
 }

@@ -7,13 +7,13 @@ use std::path::Path;
 use super::profile_file::DEFAULT_PROFILE;
 use super::recording::Run;
 use super::say;
-use crate::profile::{self, Profile};
+use crate::profile::{self, Note, NoteKind, Profile};
 use crate::report::text::{counted, printable, quoted};
 use crate::report::{View, flat};
 use crate::sampler::Outcome;
 
-/// Those that belong in the profile.
-pub fn warnings(outcome: &Outcome, started_paused: bool, was_swamped: bool) -> Vec<String> {
+/// The notes that belong in the profile.
+pub fn notes(outcome: &Outcome, started_paused: bool, was_swamped: bool) -> Vec<Note> {
     let listed = |names: &[OsString]| {
         let mut names: Vec<_> = names.iter().map(|name| profile::text(name.as_encoded_bytes())).collect();
         names.sort();
@@ -21,27 +21,37 @@ pub fn warnings(outcome: &Outcome, started_paused: bool, was_swamped: bool) -> V
         names.truncate(5);
         names.join(", ")
     };
-    let mut warnings = outcome.tracing.obstacles.clone();
+    let mut notes: Vec<_> = outcome.tracing.obstacles.iter().map(|text| Note::new(NoteKind::Tracing, text)).collect();
+    let mut note = |kind, text: String| notes.push(Note::new(kind, text));
     if !outcome.sampled {
-        warnings.push(match started_paused {
-            true => "sampling was --paused throughout; send pmcprof SIGUSR1 to turn it on".into(),
-            false => "the program ended before the --delay did; shorten it".into(),
-        });
+        note(
+            NoteKind::Coverage,
+            match started_paused {
+                true => "sampling was --paused throughout; send pmcprof SIGUSR1 to turn it on".into(),
+                false => "the program ended before the --delay did; shorten it".into(),
+            },
+        );
     }
     if !outcome.survivors.is_empty() {
         let (count, names) = (counted(outcome.survivors.len() as u64, "descendant"), listed(&outcome.survivors));
-        warnings.push(format!(
-            "{count} outlived the program ({names}), and later work is not recorded; --wait-all follows them"
-        ));
+        note(
+            NoteKind::Coverage,
+            format!("{count} outlived the program ({names}), and later work is not recorded; --wait-all follows them"),
+        );
     }
     if !outcome.escaped.is_empty() {
         let names = listed(&outcome.escaped);
-        warnings.push(format!("{names} is missing: the kernel stops counting a setuid or unreadable program; run pmcprof as that program's user"));
+        note(
+            NoteKind::Coverage,
+            format!(
+                "{names} is missing: the kernel stops counting a setuid or unreadable program; run pmcprof as that program's user"
+            ),
+        );
     }
     if was_swamped {
-        warnings.push("unwinding fell behind, so some stacks were cut; sample less often".into());
+        note(NoteKind::Loss, "unwinding fell behind, so some stacks were cut; sample less often".into());
     }
-    warnings
+    notes
 }
 
 pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes }: &Run) {
@@ -67,8 +77,10 @@ pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes }: &Run) 
         ));
     }
     if let Some(stack_bytes) = stack_bytes.filter(|&bytes| bytes < 60 << 10)
-        && view.profile.events[view.profile.sampled_events()]
-            .iter()
+        && view
+            .profile
+            .sampled_events()
+            .map(|(event, _)| &view.profile.summaries[event])
             .any(|event| event.truncated * 50 > event.sampled.samples)
     {
         say(format_args!(
@@ -90,7 +102,7 @@ pub fn suggest_next(output: &Path, has_flamegraph: bool, profile: &Profile) {
     if !has_flamegraph {
         next += &format!("   or   pmcprof flamegraph{file}");
     }
-    if let Some(other) = profile.header.events.get(1).filter(|event| !event.is_calls) {
+    if let Some((_, other)) = profile.sampled_events().nth(1) {
         next += &format!("   or   pmcprof report --event {}{file}", quoted(&other.name));
     }
     let _ = writeln!(io::stderr(), "\n{}", printable(&format!("Wrote {name}. Next: {next}")));

@@ -6,8 +6,11 @@ use prost::Message;
 use zstd::stream::raw::{DParameter, Decoder, InBuffer, Operation, OutBuffer};
 use zstd::stream::write::Encoder;
 
+use super::chunk::{Chunk, Sample, Thread};
+use super::ids::{Table, ThreadId};
 use super::limits::{Budget, Excess, LARGEST_CHUNK};
-use super::{Additions, Chunk, Profile, Sample, Thread};
+use super::model::Profile;
+use super::{encoding, wire};
 
 const MAGIC: &[u8; 8] = b"PMCPROF\n";
 const VERSION: u32 = 1;
@@ -16,7 +19,7 @@ const COMPRESSION_LEVEL: i32 = 6;
 
 pub struct Writer<W> {
     output: W,
-    /// One stream across chunks lets new names borrow from old ones.
+    /// All chunks share one stream, so that new names compress against earlier ones.
     encoder: Encoder<'static, Vec<u8>>,
 }
 
@@ -26,8 +29,8 @@ impl<W: Write> Writer<W> {
         Ok(Self { output, encoder: Encoder::new(Vec::new(), COMPRESSION_LEVEL)? })
     }
 
-    pub fn append(&mut self, additions: &Additions) -> io::Result<()> {
-        self.append_encoded(&additions.to_chunk().encode_to_vec())
+    pub fn append(&mut self, chunk: &Chunk) -> io::Result<()> {
+        self.append_encoded(&encoding::encode(chunk).encode_to_vec())
     }
 
     pub fn append_encoded(&mut self, message: &[u8]) -> io::Result<()> {
@@ -62,7 +65,7 @@ pub enum ReadError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completeness {
     Whole,
-    /// Every chunk is sound, and the last one isn't there.
+    /// No chunk is damaged, but the one that ends the recording is missing.
     Unfinished,
     DamagedAt(u64),
 }
@@ -70,7 +73,7 @@ pub enum Completeness {
 /// Reads up to the end or to the first damage. See [`Profile::add`] for `select`.
 pub fn read(
     mut input: impl Read,
-    mut select: impl FnMut(Sample, &[Thread]) -> Option<Sample>,
+    mut select: impl FnMut(Sample, &Table<ThreadId, Thread>) -> Option<Sample>,
 ) -> Result<(Profile, Completeness), ReadError> {
     let start = read_up_to(&mut input, MAGIC.len() + 4)?;
     check_start(&start)?;
@@ -91,20 +94,20 @@ pub fn read(
         let packed = read_up_to(&mut input, length.min(LARGEST_CHUNK))?;
         let is_intact =
             length != 0 && packed.len() == length && crc32fast::hash(&packed) == u32::from_le_bytes(checksum);
-        let Some((additions, unpacked)) = is_intact.then(|| unpack(&mut decoder, &packed)).flatten() else {
+        let Some((chunk, unpacked)) = is_intact.then(|| unpack(&mut decoder, &packed)).flatten() else {
             break Completeness::DamagedAt(offset);
         };
         let end = offset + (framing.len() + length) as u64;
-        budget.spend(end, unpacked, &additions, profile.tallies.len())?;
-        if profile.add(additions, &mut select).is_err() {
+        budget.spend(end, unpacked, &chunk, profile.tallies.len())?;
+        if profile.add(chunk, &mut select).is_err() {
             break Completeness::DamagedAt(offset);
         }
         offset = end;
     };
-    if profile.events.is_empty() {
+    if profile.header.events.is_empty() {
         return Err(ReadError::Damaged);
     }
-    profile.conclude();
+    profile.finish();
     Ok((profile, completeness))
 }
 
@@ -130,11 +133,11 @@ fn check_start(start: &[u8]) -> Result<(), ReadError> {
     }
 }
 
-/// Also gives the chunk's size.
-fn unpack(decoder: &mut Decoder<'_>, packed: &[u8]) -> Option<(Additions, usize)> {
+/// The chunk in a piece, and its unpacked size.
+fn unpack(decoder: &mut Decoder<'_>, packed: &[u8]) -> Option<(Chunk, usize)> {
     let mut input = InBuffer::around(packed);
     let mut message = Vec::new();
-    // Spare room after all input is used shows that the decoder holds nothing back.
+    // The decoder may have more to give until it has used all input and left room in the output.
     while input.pos() < packed.len() || message.len() == message.capacity() {
         message.reserve(64 << 10);
         let filled = message.len();
@@ -143,5 +146,5 @@ fn unpack(decoder: &mut Decoder<'_>, packed: &[u8]) -> Option<(Additions, usize)
             return None;
         }
     }
-    Some((Additions::from_chunk(Chunk::decode(message.as_slice()).ok()?)?, message.len()))
+    Some((encoding::decode(wire::Chunk::decode(message.as_slice()).ok()?)?, message.len()))
 }

@@ -1,13 +1,18 @@
-//! What a reader takes from a file. The recorder stays far within these, so only a crafted file reaches them.
+//! How much a reader accepts from a file. Recordings stay far within these limits, so only a crafted file reaches them.
 
-use super::{Additions, Frame, Function, Module, Run, Source, SourceStamp, Tally, Thread, Totals};
+use super::chunk::{Chunk, Frame, Function, SourceStamp, Thread};
+use super::ids::FileId;
+use super::model::{Stack, Tally, TallyKey};
+use super::wire::{Label, LabelSet, Module, Run};
 
 /// Both before and after decompression.
 pub const LARGEST_CHUNK: usize = 4 << 20;
-/// For a name, a path or a warning.
+/// For a name, a path or a note.
 pub const LONGEST_TEXT: usize = 64 << 10;
-/// For what is repeated with every sample or function: a thread's names, and what tells a module's build.
-const LONGEST_TAG: usize = 4 << 10;
+/// For texts that reports hash or compare over and over: a thread's names, a module's build id and stamp, and labels.
+pub const LONGEST_SHORT_TEXT: usize = 4 << 10;
+/// On one sample.
+pub const MOST_LABELS: usize = 32;
 pub const MOST_INLINED_FRAMES: usize = 500;
 const MOST_EVENTS: usize = 256;
 /// A file may unpack to this much, and to `MOST_EXPANSION` times its own size on top.
@@ -23,7 +28,7 @@ pub enum Excess {
     Tables,
 }
 
-/// What a file has cost so far.
+/// How many bytes a file has unpacked to so far, and how many its tables hold in memory.
 #[derive(Default)]
 pub struct Budget {
     unpacked: u64,
@@ -31,11 +36,11 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Before a chunk is added to a profile that has `tallies`.
-    pub fn spend(&mut self, file_bytes: u64, unpacked: usize, new: &Additions, tallies: usize) -> Result<(), Excess> {
+    /// Call this before `new` is added. `file_bytes` have been read so far, and the profile has `tallies` entries.
+    pub fn spend(&mut self, file_bytes: u64, unpacked: usize, new: &Chunk, tallies: usize) -> Result<(), Excess> {
         self.unpacked += unpacked as u64;
         self.held += new.table_bytes() as u64;
-        match self.held + (tallies * size_of::<(Source, Tally)>()) as u64 {
+        match self.held + (tallies * size_of::<(TallyKey, Tally)>()) as u64 {
             held if held + self.unpacked > FREE_BYTES + MOST_EXPANSION * file_bytes => Err(Excess::Expansion),
             MOST_HELD_BYTES.. => Err(Excess::Tables),
             _ => Ok(()),
@@ -43,46 +48,52 @@ impl Budget {
     }
 }
 
-impl Additions {
+impl Chunk {
     fn texts(&self) -> impl Iterator<Item = &String> {
-        let rest = &self.rest;
-        let events = rest.header.iter().flat_map(|header| &header.events).map(|event| &event.name);
-        (rest.files.iter().chain(&rest.warnings).chain(events))
-            .chain(rest.modules.iter().flat_map(|module| [&module.path, &module.stamp]))
-            .chain(rest.functions.iter().map(|function| &function.name))
-            .chain(rest.threads.iter().flat_map(|thread| [&thread.process, &thread.name]))
-            .chain(rest.totals.iter().flat_map(|totals: &Totals| &totals.via))
+        let events = self.header.iter().flat_map(|header| header.events.iter()).map(|event| &event.name);
+        (self.files.iter().chain(events).chain(self.short_texts()))
+            .chain(self.notes.iter().map(|note| &note.text))
+            .chain(self.modules.iter().map(|module| &module.path))
+            .chain(self.functions.iter().map(|function| &function.name))
     }
 
-    /// About what it adds to a profile in memory, apart from its samples.
+    fn short_texts(&self) -> impl Iterator<Item = &String> {
+        let labels = self.label_sets.iter().flat_map(|set| &set.labels);
+        (labels.flat_map(|Label { key, value }| [key, value]))
+            .chain(self.modules.iter().map(|module| &module.stamp))
+            .chain(self.threads.iter().flat_map(|thread| [&thread.process, &thread.name]))
+    }
+
+    /// About how much memory the chunk adds to a profile, apart from its samples.
     fn table_bytes(&self) -> usize {
-        let rest = &self.rest;
-        // A location that never gets a name is given one.
+        // A location that the file never names gets a function and a frame of its own.
         let location = size_of::<Function>() + size_of::<Frame>() + 64;
         self.texts().map(|text| size_of::<String>() + text.len()).sum::<usize>()
-            + rest.modules.iter().map(|module| size_of::<Module>() + module.build_id.len()).sum::<usize>()
-            + rest.runs.iter().map(|run| size_of::<Run>() + size_of_val(&*run.counts)).sum::<usize>()
+            + self.modules.iter().map(|module| size_of::<Module>() + module.build_id.len()).sum::<usize>()
+            + self.runs.iter().map(|run| size_of::<Run>() + size_of_val(&*run.counts)).sum::<usize>()
             + self.names.iter().map(|(_, frames)| size_of_val(&**frames)).sum::<usize>()
-            + rest.functions.len() * size_of::<Function>()
-            + rest.threads.len() * size_of::<Thread>()
-            + rest.sources.len() * size_of::<SourceStamp>()
+            + self.functions.len() * size_of::<Function>()
+            + self.threads.len() * size_of::<Thread>()
+            + self.source_stamps.len() * size_of::<(FileId, SourceStamp)>()
+            + self.label_sets.len() * size_of::<LabelSet>()
             + self.locations.len() * location
-            + self.stacks.len() * size_of::<super::model::Stack>()
+            + self.stacks.len() * size_of::<Stack>()
     }
 
     pub(super) fn is_within_limits(&self) -> bool {
         self.texts().all(|text| text.len() <= LONGEST_TEXT)
-            && self.rest.threads.iter().all(|thread| thread.process.len().max(thread.name.len()) <= LONGEST_TAG)
-            && self.rest.modules.iter().all(|module| module.build_id.len().max(module.stamp.len()) <= LONGEST_TAG)
+            && self.short_texts().all(|text| text.len() <= LONGEST_SHORT_TEXT)
+            && self.modules.iter().all(|module| module.build_id.len() <= LONGEST_SHORT_TEXT)
             && self.names.iter().all(|(_, frames)| frames.len() <= MOST_INLINED_FRAMES)
-            && self.rest.header.iter().all(|header| header.events.len() <= MOST_EVENTS)
+            && self.label_sets.iter().all(|set| set.labels.len() <= MOST_LABELS)
+            && self.header.as_ref().is_none_or(|header| header.events.len() <= MOST_EVENTS)
     }
 }
 
-/// `text`, cut to a length that readers take.
-pub fn clipped(text: &str) -> String {
-    match text.len() {
-        ..=LONGEST_TEXT => text.into(),
-        _ => format!("{}…", &text[..text.floor_char_boundary(LONGEST_TEXT - '…'.len_utf8())]),
+/// `text`, cut to at most `bytes`.
+pub fn clipped(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.into();
     }
+    format!("{}…", &text[..text.floor_char_boundary(bytes - '…'.len_utf8())])
 }

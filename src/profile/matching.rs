@@ -4,40 +4,40 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Profile, last_parts};
+use super::ids::{FunctionId, Id, ModuleId, Table};
+use super::last_parts;
+use super::model::Profile;
 
-/// For each profile, the name that each of its modules shares with its other builds.
-pub fn module_families(profiles: &[Profile]) -> Vec<Vec<String>> {
-    let mut families: Vec<Vec<_>> = profiles
-        .iter()
-        .map(|profile| profile.modules.iter().map(|module| unversioned(module.name())).collect())
-        .collect();
-    // A program is often renamed to keep it beside its next build.
+/// For each module of a profile, the name that it shares with its other builds.
+pub type CommonNames = Table<ModuleId, String>;
+
+pub fn common_module_names(profiles: &[Profile]) -> Vec<CommonNames> {
+    let mut names: Vec<_> =
+        profiles.iter().map(|profile| profile.modules.map(|module| unversioned(module.name()))).collect();
+    // People often rename the old build to keep it, so two programs that match nothing else are taken to be one.
     for later in 1..profiles.len() {
-        let stranger = |own: usize, other: usize| {
-            let known: FxHashSet<_> = families[other].iter().collect();
-            programs_by_weight(&profiles[own]).into_iter().find(|&module| !known.contains(&families[own][module]))
+        let unmatched = |own: usize, other: usize| {
+            let known: FxHashSet<_> = names[other].iter().collect();
+            programs_by_weight(&profiles[own]).into_iter().find(|&module| !known.contains(&names[own][module]))
         };
-        if let Some((first, renamed)) = stranger(0, later).zip(stranger(later, 0)) {
-            let (from, to) = (families[later][renamed].clone(), families[0][first].clone());
-            families[later].iter_mut().filter(|family| **family == from).for_each(|family| family.clone_from(&to));
+        if let Some((first, renamed)) = unmatched(0, later).zip(unmatched(later, 0)) {
+            let (from, to) = (names[later][renamed].clone(), names[0][first].clone());
+            names[later].iter_mut().filter(|name| **name == from).for_each(|name| name.clone_from(&to));
         }
     }
-    families
+    names
 }
 
-/// The executables that were sampled, by the weight of the samples in their own code.
-pub fn programs_by_weight(profile: &Profile) -> Vec<usize> {
-    let mut weights = vec![0_u64; profile.modules.len()];
-    for (source, tally) in
-        profile.tallies.iter().filter(|(source, _)| !profile.header.events[source.event as usize].is_calls)
-    {
-        if let Some(leaf) = profile.leaf(source.stack) {
-            let weight = &mut weights[profile.locations[leaf as usize].module as usize];
+/// The executables, those with the most weight in their own code first.
+pub fn programs_by_weight(profile: &Profile) -> Vec<ModuleId> {
+    let mut weights = profile.modules.map(|_| 0_u64);
+    for (key, tally) in profile.tallies.iter().filter(|(key, _)| profile.event(key.event).is_sampled()) {
+        if let Some(leaf) = profile.leaf(key.stack) {
+            let weight = &mut weights[profile.locations[leaf].module];
             *weight = weight.saturating_add(tally.weight);
         }
     }
-    let mut programs: Vec<_> = (0..weights.len()).filter(|&module| profile.modules[module].is_program).collect();
+    let mut programs: Vec<_> = weights.ids().filter(|&module| profile.modules[module].is_program).collect();
     programs.sort_by_key(|&module| Reverse(weights[module]));
     programs
 }
@@ -53,47 +53,46 @@ fn unversioned(name: &str) -> String {
 #[derive(Clone, Copy)]
 struct Member<'a> {
     profile: usize,
-    function: usize,
+    function: FunctionId,
     build: (&'a [u8], &'a str, &'a str),
     path: &'a str,
     line: u32,
 }
 
-/// For each profile, a number for each of its functions. They count up from 0, and matching functions share one.
-pub fn function_numbers(profiles: &[Profile], families: &[Vec<String>]) -> Vec<Vec<u32>> {
+/// For each profile, the id that each of its functions has in the sum. Matching functions share an id.
+pub fn common_function_ids(profiles: &[Profile], module_names: &[CommonNames]) -> Vec<Table<FunctionId, FunctionId>> {
     let mut positions = FxHashMap::default();
     let mut namesakes: Vec<Vec<Member<'_>>> = Vec::new();
     for (index, profile) in profiles.iter().enumerate() {
-        for (number, function) in profile.functions.iter().enumerate() {
-            let build = profile.modules[function.module as usize].build();
+        for (id, function) in profile.functions.entries() {
+            let build = profile.modules[function.module].build();
             // An address means something else in another build.
-            let key =
-                (&families[index][function.module as usize], &function.name, function.is_unnamed.then_some(build));
+            let key = (&module_names[index][function.module], &function.name, function.is_unnamed.then_some(build));
             let position = *positions.entry(key).or_insert(namesakes.len());
             namesakes.resize_with(namesakes.len().max(position + 1), Vec::new);
             let path = profile.file(function.file).unwrap_or_default();
-            namesakes[position].push(Member { profile: index, function: number, build, path, line: function.line });
+            namesakes[position].push(Member { profile: index, function: id, build, path, line: function.line });
         }
     }
-    let mut numbers: Vec<_> = profiles.iter().map(|profile| vec![0; profile.functions.len()]).collect();
+    let mut ids: Vec<_> = profiles.iter().map(|profile| profile.functions.map(|_| FunctionId::default())).collect();
     let mut next = 0;
     for members in &namesakes {
-        let parts = telling_path_parts(members);
+        let parts = distinguishing_path_parts(members);
         let is_one_build = members.iter().all(|member| member.build == members[0].build);
         let mut known = FxHashMap::default();
         for member in members {
             let key = (last_parts(member.path, parts), if is_one_build { member.line } else { 0 });
-            let fresh = next + known.len() as u32;
-            numbers[member.profile][member.function] = *known.entry(key).or_insert(fresh);
+            let fresh = FunctionId::new(next + known.len());
+            ids[member.profile][member.function] = *known.entry(key).or_insert(fresh);
         }
-        next += known.len() as u32;
+        next += known.len();
     }
-    numbers
+    ids
 }
 
-/// How much of their source paths it takes to tell apart the namesakes within each build. The
-/// rest is ignored, since files move and builds are made in different directories.
-fn telling_path_parts(members: &[Member<'_>]) -> usize {
+/// How many trailing parts of their source paths tell functions of one name apart within each build.
+/// The rest is ignored, since files move and builds are made in different directories.
+fn distinguishing_path_parts(members: &[Member<'_>]) -> usize {
     const MOST_PARTS: usize = 8;
     let distinct = |parts| {
         members.iter().map(|member| (member.build, last_parts(member.path, parts))).collect::<FxHashSet<_>>().len()

@@ -1,23 +1,32 @@
-//! The model of a recording, and its file format.
+//! The model of a recording, and its file format. It imports nothing from the rest of the crate.
+//!
+//! A [`Builder`] makes [`Chunk`]s, a [`Writer`] stores them, and [`read`] adds them up to a [`Profile`].
 
+mod builder;
 pub mod chunk;
-mod columns;
+mod encoding;
+mod event;
 mod file;
-mod intake;
+mod ids;
 pub mod limits;
 mod matching;
 mod model;
 pub mod search;
 mod sum;
 #[cfg(test)]
-mod tests;
+pub mod tests;
+mod validate;
+pub mod wire;
 
-pub use chunk::{Chunk, End, EventInfo, Function, Header, Module, ModuleKind, Run, SourceStamp, Thread, Totals};
-pub use columns::{Additions, Frame, Sample};
+pub use builder::{Builder, NamedFrame};
+pub use chunk::{Chunk, Frame, Header, Note, Sample, SourceStamp, Thread};
+pub use event::{EventInfo, EventKind, Quantity, Totals, Unit, Via};
 pub use file::{Completeness, Writer, is_profile, read};
+pub use ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
 pub use matching::programs_by_weight;
-pub use model::{CUT_STACK, EventSummary, Profile, Source, Tally, WHOLE_STACK};
+pub use model::{EventSummary, Profile, Tally, TallyKey};
 pub use sum::{Purpose, Sum};
+pub use wire::{End, Module, ModuleKind, NoteKind};
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -35,7 +44,7 @@ pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
-/// The end of a path. No more of it is looked at than that many names can take up.
+/// The last `parts` components of a path. It searches only as far as that many file names can reach.
 pub fn last_parts(path: &str, parts: usize) -> &str {
     const LONGEST_FILE_NAME: usize = 255;
     let Some(skipped) = parts.checked_sub(1) else { return "" };

@@ -1,27 +1,26 @@
-//! A profile in memory. Every index in it has been checked, so its users may index freely.
+//! A profile in memory. Every id in it has been validated, so indexing with one can't fail.
 
 use std::ops::{AddAssign, Range};
 
 use rustc_hash::FxHashMap;
 
-use super::{End, Frame, Function, Header, Module, ModuleKind, Run, Sample, SourceStamp, Thread, Totals};
-
-/// The empty stack that every whole stack starts from.
-pub const WHOLE_STACK: u32 = 0;
-/// The empty stack that every cut stack starts from.
-pub const CUT_STACK: u32 = 1;
+use super::chunk::{Frame, Function, Header, Note, Sample, SourceStamp, Thread};
+use super::event::{EventInfo, Totals};
+use super::ids::{EventId, FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
+use super::wire::{End, LabelSet, Module, ModuleKind, Run};
 
 #[derive(Clone, Debug)]
 pub struct Location {
-    pub module: u32,
+    pub module: ModuleId,
     pub address: u64,
+    /// Its part of `Profile::frames`.
     pub(super) frames: Range<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Stack {
-    pub parent: u32,
-    pub location: u32,
+    pub parent: StackId,
+    pub location: LocationId,
     pub is_cut: bool,
 }
 
@@ -30,7 +29,7 @@ pub struct Stack {
 pub struct Tally {
     pub samples: u64,
     pub weight: u64,
-    /// Unequal weights say less than as many equal ones, and this measures by how much.
+    /// For the sampling error, which is larger if the weights are unequal.
     pub weight_squared: f64,
 }
 
@@ -51,15 +50,16 @@ impl std::iter::Sum for Tally {
 }
 
 /// What the samples in one tally have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Source {
-    pub event: u32,
-    pub thread: u32,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TallyKey {
+    pub event: EventId,
+    pub thread: ThreadId,
     pub cpu: u32,
-    pub stack: u32,
+    pub stack: StackId,
+    pub labels: LabelSetId,
 }
 
-/// One event's figures over the whole recording, whatever was selected.
+/// One event's figures over the whole recording, before any filter.
 #[derive(Clone, Debug, Default)]
 pub struct EventSummary {
     pub totals: Totals,
@@ -77,93 +77,145 @@ impl EventSummary {
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub header: Header,
-    pub events: Vec<EventSummary>,
-    pub files: Vec<String>,
-    pub modules: Vec<Module>,
-    pub functions: Vec<Function>,
-    pub threads: Vec<Thread>,
-    pub locations: Vec<Location>,
+    pub summaries: Table<EventId, EventSummary>,
+    pub files: Table<FileId, String>,
+    pub source_stamps: FxHashMap<FileId, SourceStamp>,
+    pub modules: Table<ModuleId, Module>,
+    pub functions: Table<FunctionId, Function>,
+    pub threads: Table<ThreadId, Thread>,
+    pub locations: Table<LocationId, Location>,
     pub(super) frames: Vec<Frame>,
-    pub stacks: Vec<Stack>,
-    pub tallies: FxHashMap<Source, Tally>,
-    /// The tallied samples one by one, for the few readers that keep them.
+    /// A stack comes after its parent.
+    pub stacks: Table<StackId, Stack>,
+    pub label_sets: Table<LabelSetId, LabelSet>,
+    pub tallies: FxHashMap<TallyKey, Tally>,
+    /// The tallied samples one by one. It is empty unless the report needs their times.
     pub timeline: Vec<Sample>,
-    /// The flags that narrowed the tallies down, if any did.
-    pub narrowed_by: Option<String>,
-    pub runs: Vec<Run>,
-    pub sources: FxHashMap<u32, SourceStamp>,
-    pub warnings: Vec<String>,
+    /// The flags of the filters that were applied to the tallies, if any.
+    pub filtered_by: Option<String>,
+    pub runs: Table<RunId, Run>,
+    pub notes: Vec<Note>,
     pub end: Option<End>,
 }
 
+/// Has only the entries that no chunk lists: the unknown file, the two root stacks and the empty label set.
 impl Default for Profile {
     fn default() -> Self {
-        let root = |is_cut| Stack { parent: 0, location: 0, is_cut };
         Self {
             header: Header::default(),
-            events: Vec::new(),
-            files: vec![String::new()],
-            modules: Vec::new(),
-            functions: Vec::new(),
-            threads: Vec::new(),
-            locations: Vec::new(),
+            summaries: Table::default(),
+            files: Table::from_iter([String::new()]),
+            source_stamps: FxHashMap::default(),
+            modules: Table::default(),
+            functions: Table::default(),
+            threads: Table::default(),
+            locations: Table::default(),
             frames: Vec::new(),
-            stacks: vec![root(false), root(true)],
+            stacks: Table::from_iter([false, true].map(|is_cut| Stack { is_cut, ..Stack::default() })),
+            label_sets: Table::from_iter([LabelSet::default()]),
             tallies: FxHashMap::default(),
             timeline: Vec::new(),
-            narrowed_by: None,
-            runs: Vec::new(),
-            sources: FxHashMap::default(),
-            warnings: Vec::new(),
+            filtered_by: None,
+            runs: Table::default(),
+            notes: Vec::new(),
             end: None,
         }
     }
 }
 
 impl Profile {
-    /// Innermost first.
-    pub fn frames(&self, location: u32) -> &[Frame] {
-        let frames = &self.locations[location as usize].frames;
-        &self.frames[frames.start as usize..frames.end as usize]
+    pub fn event(&self, event: EventId) -> &EventInfo {
+        &self.header.events[event]
     }
 
     /// The events that aren't counts of calls. They come first.
-    pub fn sampled_events(&self) -> Range<usize> {
-        0..self.header.events.partition_point(|event| !event.is_calls)
+    pub fn sampled_events(&self) -> impl Iterator<Item = (EventId, &EventInfo)> + Clone {
+        self.header.events.entries().take_while(|(_, event)| event.is_sampled())
     }
 
     /// The locations of a stack, innermost first.
-    pub fn walk(&self, stack: u32) -> impl Iterator<Item = u32> {
-        let entry = |stack: u32| (stack > CUT_STACK).then(|| self.stacks[stack as usize]);
+    pub fn walk(&self, stack: StackId) -> impl Iterator<Item = LocationId> {
+        let entry = |stack: StackId| (!stack.is_root()).then(|| self.stacks[stack]);
         std::iter::successors(entry(stack), move |top| entry(top.parent)).map(|top| top.location)
     }
 
-    /// The innermost location of a stack that is code.
-    pub fn leaf(&self, stack: u32) -> Option<u32> {
+    /// For every stack, `step` folded over its locations from the outermost. It takes one step for each stack.
+    pub fn fold_stacks<T: Copy>(&self, start: T, step: impl Fn(T, LocationId) -> T) -> Table<StackId, T> {
+        let mut values = self.stacks.map(|_| start);
+        for (stack, top) in self.stacks.entries().skip(StackId::ROOTS) {
+            values[stack] = step(values[top.parent], top.location);
+        }
+        values
+    }
+
+    /// The innermost location of a stack, not counting `[waiting]`.
+    pub fn leaf(&self, stack: StackId) -> Option<LocationId> {
         self.walk(stack).take(2).find(|&location| self.module_at(location).kind() != ModuleKind::Waiting)
     }
 
-    /// Innermost first. Without the inlined ones, that is the last alone.
-    pub fn frames_shown(&self, location: u32, with_inlined: bool) -> &[Frame] {
+    /// Innermost first.
+    pub fn frames(&self, location: LocationId) -> &[Frame] {
+        let frames = &self.locations[location].frames;
+        &self.frames[frames.start as usize..frames.end as usize]
+    }
+
+    /// Innermost first. Without the inlined frames, only the outermost is left.
+    pub fn frames_shown(&self, location: LocationId, with_inlined: bool) -> &[Frame] {
         let frames = self.frames(location);
         &frames[if with_inlined { 0 } else { frames.len().saturating_sub(1) }..]
     }
 
-    /// The function that a location's own cost goes to.
-    pub fn function_at(&self, location: u32, with_inlined: bool) -> u32 {
+    /// The function that a location's self cost goes to.
+    pub fn function_at(&self, location: LocationId, with_inlined: bool) -> FunctionId {
         self.frames_shown(location, with_inlined)[0].function
     }
 
-    pub fn module_at(&self, location: u32) -> &Module {
-        &self.modules[self.locations[location as usize].module as usize]
+    pub fn module_at(&self, location: LocationId) -> &Module {
+        &self.modules[self.locations[location].module]
     }
 
-    pub fn module_of(&self, function: u32) -> &Module {
-        &self.modules[self.functions[function as usize].module as usize]
+    pub fn module_of(&self, function: FunctionId) -> &Module {
+        &self.modules[self.functions[function].module]
     }
 
-    pub fn file(&self, index: u32) -> Option<&str> {
-        Some(self.files[index as usize].as_str()).filter(|path| !path.is_empty())
+    pub fn file(&self, file: FileId) -> Option<&str> {
+        Some(self.files[file].as_str()).filter(|path| !path.is_empty())
+    }
+
+    pub fn label(&self, labels: LabelSetId, key: &str) -> Option<&str> {
+        self.label_sets[labels].labels.iter().find(|label| label.key == key).map(|label| label.value.as_str())
+    }
+
+    pub(super) fn set_frames(&mut self, location: LocationId, frames: &[Frame]) {
+        let start = self.frames.len() as u32;
+        self.frames.extend_from_slice(frames);
+        self.locations[location].frames = start..self.frames.len() as u32;
+    }
+
+    /// Call this after the last chunk. It gives every location a name and every thread a run, if the chunks didn't.
+    pub fn finish(&mut self) {
+        self.name_by_address();
+        if self.runs.is_empty() || self.threads.iter().any(|thread| thread.run == self.runs.next_id()) {
+            let rest = |(event, summary): (EventId, &EventSummary)| {
+                self.runs.iter().fold(summary.totals.count, |rest, run| rest.saturating_sub(run.count(event)))
+            };
+            let counts = self.summaries.entries().map(rest).collect();
+            self.runs.push(Run { counts, is_cut_short: self.end.is_none() });
+        }
+    }
+
+    fn name_by_address(&mut self) {
+        let mut known = FxHashMap::default();
+        for location in self.locations.ids() {
+            let Location { module, address, ref frames } = self.locations[location];
+            if frames.is_empty() {
+                let function = *known.entry((module, address)).or_insert_with(|| {
+                    let name = self.modules[module].address_name(address);
+                    self.functions.add(Function { name, module, is_unnamed: true, ..Function::default() })
+                });
+                self.set_frames(location, &[Frame { function, file: FileId::UNKNOWN, line: 0 }]);
+            }
+        }
     }
 }
 
@@ -183,27 +235,14 @@ impl Module {
     }
 }
 
-impl Thread {
-    /// The kernel cuts the names of threads and processes to this.
-    pub const LONGEST_NAME: usize = 15;
-}
-
-impl Totals {
-    pub fn add(&mut self, more: &Self) {
-        let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
-        add(&mut self.count, more.count);
-        add(&mut self.lost, more.lost);
-        add(&mut self.throttled, more.throttled);
-        add(&mut self.enabled_ns, more.enabled_ns);
-        add(&mut self.running_ns, more.running_ns);
-        self.via.extend(more.via.iter().cloned());
-        self.via.sort_unstable();
-        self.via.dedup();
+impl Run {
+    pub fn count(&self, event: EventId) -> u64 {
+        self.counts[event.index()]
     }
 }
 
 impl Sample {
-    pub fn source(&self) -> Source {
-        Source { event: self.event, thread: self.thread, cpu: self.cpu, stack: self.stack }
+    pub fn key(&self) -> TallyKey {
+        TallyKey { event: self.event, thread: self.thread, cpu: self.cpu, stack: self.stack, labels: self.labels }
     }
 }

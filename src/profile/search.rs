@@ -24,7 +24,7 @@ impl Query {
         let is_place = |(place, name): &(&str, &str)| !name.starts_with(':') && !place.contains(['<', '(', '[', '{']);
         let (place, name) =
             text.split_once(':').filter(is_place).map_or((None, text), |(place, name)| (Some(place), name));
-        Self { text: text.into(), place: place.map(String::from), name: squeezed(name) }
+        Self { text: text.into(), place: place.map(String::from), name: without_whitespace(name) }
     }
 
     pub fn has_place(&self) -> bool {
@@ -35,7 +35,7 @@ impl Query {
         &self.name
     }
 
-    /// A word that a linker name must contain to fit, however it is mangled. It may be empty.
+    /// A word that every matching symbol contains, however it is mangled. It may be empty.
     pub fn keyword(&self) -> String {
         let bare = without_brackets(&self.name);
         let word = bare.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
@@ -52,7 +52,7 @@ impl Query {
         if self.place.as_ref().is_some_and(|place| !places.iter().any(|path| is_at(place, path))) {
             return None;
         }
-        let name = squeezed(name);
+        let name = without_whitespace(name);
         let unparameterized = without_parameters(&name);
         let forms = [name.as_str(), unparameterized, &without_brackets(unparameterized)];
         match forms.iter().position(|form| *form == self.name) {
@@ -84,7 +84,7 @@ pub fn without_parameters(name: &str) -> &str {
     &name[..start.unwrap_or(name.len())]
 }
 
-fn squeezed(name: &str) -> String {
+fn without_whitespace(name: &str) -> String {
     name.split_whitespace().collect()
 }
 

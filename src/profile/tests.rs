@@ -3,37 +3,45 @@ use prost::Message;
 
 use super::*;
 
-fn first() -> Additions {
-    let header = Header { events: vec![EventInfo::default()], ..Header::default() };
-    let rest = Chunk {
-        header: Some(header),
-        modules: vec![Module { path: "/bin/prog".into(), ..Module::default() }],
-        functions: vec![Function { name: "main".into(), ..Function::default() }],
-        threads: vec![Thread::default()],
-        ..Chunk::default()
-    };
-    Additions {
-        rest,
-        locations: vec![(0, u64::MAX), (0, 0x40)],
-        names: vec![(0, vec![Frame { function: 0, file: 0, line: 7 }])],
-        stacks: vec![(WHOLE_STACK, 0), (CUT_STACK, 1)],
-        samples: vec![sample(2), sample(3)],
+/// A builder with one event and one module.
+pub fn builder() -> (Builder, ModuleId) {
+    let mut builder = Builder::new(Header { events: Table::from_iter([EventInfo::default()]), ..Header::default() });
+    let module = builder.add_module(Module { path: "/bin/prog".into(), ..Module::default() });
+    (builder, module)
+}
+
+/// What `builder` holds, after a trip through a file.
+pub fn built(mut builder: Builder) -> Profile {
+    builder.end(End::default());
+    let (profile, completeness) = read(&*file(&builder.take_chunks()), |sample, _| Some(sample)).unwrap();
+    assert_eq!(completeness, Completeness::Whole);
+    profile
+}
+
+/// Has a whole stack with id 2 and a cut one with id 3.
+fn first() -> Chunk {
+    let (mut builder, module) = builder();
+    let locations = [u64::MAX, 0x40].map(|address| builder.add_location(module, address));
+    builder.set_name(locations[0], module, "main");
+    builder.add_thread(Thread::default());
+    builder.note(Note::new(NoteKind::Loss, "lost"));
+    builder.set_totals(vec![Totals { via: vec![Via::Mmap, Via::Signal], ..Totals::default() }]);
+    for (is_whole, location) in [true, false].into_iter().zip(locations) {
+        let stack = builder.stack(is_whole, [location]);
+        builder.add_sample(sample(stack.0));
     }
+    builder.take_chunks().remove(0)
 }
 
 fn sample(stack: u32) -> Sample {
-    Sample { microseconds: 9, event: 0, thread: 0, cpu: 1, stack, weight: 10 }
+    Sample { microseconds: 9, cpu: 1, stack: StackId(stack), weight: 10, ..Sample::default() }
 }
 
-fn last() -> Additions {
-    Additions {
-        rest: Chunk { end: Some(End::default()), ..Chunk::default() },
-        samples: vec![sample(2)],
-        ..Additions::default()
-    }
+fn last() -> Chunk {
+    Chunk { end: Some(End::default()), samples: vec![sample(2)], ..Chunk::default() }
 }
 
-fn file(chunks: &[Additions]) -> Vec<u8> {
+fn file(chunks: &[Chunk]) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut writer = Writer::new(&mut bytes).unwrap();
     chunks.iter().for_each(|chunk| writer.append(chunk).unwrap());
@@ -42,17 +50,68 @@ fn file(chunks: &[Additions]) -> Vec<u8> {
 }
 
 #[test]
-fn columns_give_the_rows_back() {
-    assert_eq!(Additions::from_chunk(first().to_chunk()), Some(first()));
+fn a_chunk_survives_encoding() {
+    assert_eq!(encoding::decode(encoding::encode(&first())), Some(first()));
+}
+
+#[test]
+fn a_note_with_no_kind_or_an_unknown_one_is_kept() {
+    for note_kinds in [vec![], vec![99]] {
+        let chunk = encoding::decode(wire::Chunk { note_kinds, ..encoding::encode(&first()) }).unwrap();
+        assert_eq!(chunk.notes, [Note::new(NoteKind::Other, "lost")]);
+    }
+}
+
+#[test]
+fn misses_and_their_accesses_name_the_same_thing() {
+    let event = |name: &str| EventInfo { generic_name: name.into(), ..EventInfo::default() };
+    for (what, accesses) in [
+        ("cache", "cache-references"),
+        ("branch", "branches"),
+        ("LLC-store", "LLC-stores"),
+        ("L1-dcache-prefetch", "L1-dcache-prefetches"),
+    ] {
+        assert_eq!(event(&format!("{what}-misses")).quantity(), Some(Quantity::Misses(what)));
+        assert_eq!(event(accesses).quantity(), Some(Quantity::Accesses(what)));
+    }
+    assert_eq!(event("ref-cycles").quantity(), None);
+}
+
+#[test]
+fn equal_labels_share_an_id_and_are_clipped_to_what_readers_accept() {
+    let (mut builder, _) = builder();
+    let set = builder.label_set(&[("rank", "0"), ("host", "a"), ("rank", "1")]);
+    assert_eq!([builder.label_set(&[("host", "a"), ("rank", "1")]), builder.label_set(&[])], [set, LabelSetId::EMPTY]);
+    let texts: Vec<_> = (0..100).map(|key| format!("{key:<5000}")).collect();
+    let large = builder.label_set(&texts.iter().map(|text| (&**text, &**text)).collect::<Vec<_>>());
+    let profile = built(builder);
+    assert_eq!(["rank", "host", "region"].map(|key| profile.label(set, key)), [Some("1"), Some("a"), None]);
+    assert_eq!(profile.label_sets[large].labels.len(), limits::MOST_LABELS);
+}
+
+#[test]
+fn labels_are_written_only_where_used_and_bad_ones_are_refused() {
+    let plain = encoding::encode(&first());
+    assert!(plain.label_sets.is_empty() && plain.samples.as_ref().unwrap().label_set.is_empty());
+    let is_accepted = |keys: &[&str], column: &[u32]| {
+        let mut chunk = plain.clone();
+        let labels = keys.iter().map(|&key| wire::Label { key: key.into(), value: String::new() }).collect();
+        (chunk.label_sets, chunk.samples.as_mut().unwrap().label_set) =
+            (vec![wire::LabelSet { labels }], column.into());
+        encoding::decode(chunk).is_some_and(|chunk| Profile::default().add(chunk, |sample, _| Some(sample)).is_ok())
+    };
+    assert!(is_accepted(&["a", "b"], &[0, 1]));
+    assert!(!is_accepted(&["a"], &[0, 2]) && !is_accepted(&["a"], &[1]));
+    assert!(!is_accepted(&["a", "a"], &[0, 1]) && !is_accepted(&[&"k".repeat(5000)], &[0, 1]));
 }
 
 #[test]
 fn a_location_without_a_name_is_an_address() {
     let (profile, completeness) = read(&*file(&[first(), last()]), |sample, _| Some(sample)).unwrap();
     assert_eq!(completeness, Completeness::Whole);
-    let name = |location| &profile.functions[profile.frames(location)[0].function as usize].name;
+    let name = |location| &profile.functions[profile.function_at(LocationId(location), true)].name;
     assert_eq!([name(0), name(1)], ["main", "prog+0x40"]);
-    assert_eq!((profile.events[0].sampled.weight, profile.events[0].truncated), (30, 1));
+    assert_eq!((profile.summaries[EventId(0)].sampled.weight, profile.summaries[EventId(0)].truncated), (30, 1));
 }
 
 #[test]
@@ -63,7 +122,7 @@ fn a_cut_or_flipped_byte_keeps_the_chunks_before_it() {
         flipped[at] ^= 0x10;
         for damaged in [&whole[..at], &flipped] {
             let (profile, completeness) = read(damaged, |sample, _| Some(sample)).unwrap();
-            assert_eq!(profile.events[0].sampled.samples, 2);
+            assert_eq!(profile.summaries[EventId(0)].sampled.samples, 2);
             assert_ne!(completeness, Completeness::Whole);
         }
     }
@@ -74,12 +133,12 @@ fn unknown_fields_are_skipped() {
     let mut bytes = Vec::new();
     let mut writer = Writer::new(&mut bytes).unwrap();
     let field_100 = [0xa2, 0x06, 3, 1, 2, 3];
-    writer.append_encoded(&[&field_100, &*first().to_chunk().encode_to_vec()].concat()).unwrap();
+    writer.append_encoded(&[&field_100, &*encoding::encode(&first()).encode_to_vec()].concat()).unwrap();
     writer.append_encoded(&field_100).unwrap();
     writer.append(&last()).unwrap();
     drop(writer);
     let (profile, completeness) = read(&*bytes, |sample, _| Some(sample)).unwrap();
-    assert_eq!((profile.events[0].sampled.samples, completeness), (3, Completeness::Whole));
+    assert_eq!((profile.summaries[EventId(0)].sampled.samples, completeness), (3, Completeness::Whole));
 }
 
 #[test]
@@ -105,9 +164,9 @@ fn a_small_file_that_unpacks_without_end_is_refused() {
 #[test]
 fn a_name_that_the_recorder_has_clipped_is_taken_and_a_longer_one_is_not() {
     let long = "é".repeat(limits::LONGEST_TEXT);
-    for (name, is_taken) in [(limits::clipped(&long), true), (long, false)] {
+    for (name, is_taken) in [(limits::clipped(&long, limits::LONGEST_TEXT), true), (long, false)] {
         let mut chunk = first();
-        chunk.rest.functions[0].name = name;
+        chunk.functions[0].name = name;
         assert_eq!(read(&*file(&[chunk]), |sample, _| Some(sample)).is_ok(), is_taken);
     }
 }
@@ -115,10 +174,11 @@ fn a_name_that_the_recorder_has_clipped_is_taken_and_a_longer_one_is_not() {
 proptest! {
     #[test]
     fn a_chunk_is_taken_only_if_all_its_references_exist(parent in 0..7_u32, location in 0..4_u32, stack in 0..7_u32) {
-        let second = Additions { stacks: vec![(parent, location)], samples: vec![sample(stack)], ..Additions::default() };
+        let stacks = vec![(StackId(parent), LocationId(location))];
+        let second = Chunk { stacks, samples: vec![sample(stack)], ..Chunk::default() };
         let (profile, completeness) = read(&*file(&[first(), second, last()]), |sample, _| Some(sample)).unwrap();
         let is_valid = parent < 4 && location < 2 && stack < 5;
         prop_assert_eq!(completeness == Completeness::Whole, is_valid);
-        prop_assert_eq!(profile.events[0].sampled.samples, if is_valid { 4 } else { 2 });
+        prop_assert_eq!(profile.summaries[EventId(0)].sampled.samples, if is_valid { 4 } else { 2 });
     }
 }

@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::catalog::Catalog;
 use super::files::{Backing, JitId};
 use super::jit::Jits;
 use super::naming::{Job, Naming, Subject};
 use super::processes::{AddressSpace, Process};
 use super::rules::Rules;
 use crate::address::{FileOffset, LinkAddress, RuntimeAddress};
-use crate::profile::{self, Module, ModuleKind};
+use crate::profile::{self, Builder, LocationId, Module, ModuleId, ModuleKind, Note, NoteKind};
 use crate::symbolize::Binary;
 use crate::unwind::{CallSite, Code, CodeAddress, Prologue, Rule};
 
@@ -24,7 +23,7 @@ struct Image {
     path: PathBuf,
     binary: Result<Arc<Binary>, String>,
     is_program: bool,
-    module: Option<u32>,
+    module: Option<ModuleId>,
     rules: Option<Rules>,
     call_sites: FxHashMap<FileOffset, CallSite>,
 }
@@ -32,7 +31,7 @@ struct Image {
 /// An instruction in a stack.
 #[derive(Clone, Copy)]
 pub struct Site {
-    pub location: u32,
+    pub location: LocationId,
     rule: u32,
 }
 
@@ -70,7 +69,7 @@ pub struct Images {
     /// Most instructions have one of a few hundred rules, which then stay in the cache.
     rule_numbers: FxHashMap<Rule, u32>,
     /// Kernel addresses, and those outside any mapping.
-    bare_locations: FxHashMap<RuntimeAddress, u32>,
+    bare_locations: FxHashMap<RuntimeAddress, LocationId>,
     pub jits: Jits,
     pub naming: Naming,
 }
@@ -112,19 +111,19 @@ impl Images {
         Some(index)
     }
 
-    pub fn kernel_location(&mut self, address: RuntimeAddress, catalog: &mut Catalog) -> u32 {
+    pub fn kernel_location(&mut self, address: RuntimeAddress, builder: &mut Builder) -> LocationId {
         *self.bare_locations.entry(address).or_insert_with(|| {
-            let module = catalog.special_module(KERNEL_MODULE, ModuleKind::Kernel);
-            let location = catalog.add_location(module, address.0);
+            let module = builder.pseudo_module(KERNEL_MODULE, ModuleKind::Kernel);
+            let location = builder.add_location(module, address.0);
             self.naming.submit(Job { location, module, subject: Subject::Kernel(address) });
             location
         })
     }
 
-    pub fn unmapped_location(&mut self, address: RuntimeAddress, catalog: &mut Catalog) -> u32 {
+    pub fn unmapped_location(&mut self, address: RuntimeAddress, builder: &mut Builder) -> LocationId {
         *self.bare_locations.entry(address).or_insert_with(|| {
-            let module = catalog.special_module("[unknown]", ModuleKind::Unknown);
-            catalog.add_location(module, address.0)
+            let module = builder.pseudo_module("[unknown]", ModuleKind::Unknown);
+            builder.add_location(module, address.0)
         })
     }
 
@@ -150,13 +149,13 @@ impl Images {
         self.images.iter().filter_map(|image| image.rules.as_ref()).flat_map(|rules| rules.binary.take_warnings())
     }
 
-    fn new_site(&mut self, index: usize, offset: FileOffset, catalog: &mut Catalog) -> Site {
+    fn new_site(&mut self, index: usize, offset: FileOffset, builder: &mut Builder) -> Site {
         let (image, table) = (&mut self.images[index], Arc::make_mut(&mut self.table));
-        let module = image.module(catalog);
+        let module = image.module(builder);
         let site = match image.rules_at(offset) {
             Some((rules, address)) => {
                 let decision = rules.decide(address);
-                let location = catalog.add_location(module, decision.named_at.0);
+                let location = builder.add_location(module, decision.named_at.0);
                 let subject = Subject::Binary {
                     binary: rules.binary.clone(),
                     address: decision.named_at,
@@ -169,7 +168,7 @@ impl Images {
                 });
                 Site { location, rule }
             }
-            None => Site { location: catalog.add_location(module, offset.0), rule: OPAQUE_RULE },
+            None => Site { location: builder.add_location(module, offset.0), rule: OPAQUE_RULE },
         };
         table.sites.insert((index, offset), site);
         site
@@ -177,7 +176,7 @@ impl Images {
 }
 
 impl Image {
-    fn module(&mut self, catalog: &mut Catalog) -> u32 {
+    fn module(&mut self, builder: &mut Builder) -> ModuleId {
         *self.module.get_or_insert_with(|| {
             let mut module = Module {
                 path: profile::text(self.path.as_os_str().as_encoded_bytes()).into(),
@@ -190,9 +189,10 @@ impl Image {
                         (binary.file.build_id.clone(), binary.is_built_by_rustc());
                     (module.is_32_bit, module.stamp) = (!binary.file.is_64_bit, binary.file.stamp());
                 }
-                Err(reason) => catalog.warn(format!("{} has no names or callers: {reason}", module.path)),
+                Err(reason) => builder
+                    .note(Note::new(NoteKind::Symbols, format!("{} has no names or callers: {reason}", module.path))),
             }
-            catalog.add_module(module)
+            builder.add_module(module)
         })
     }
 
@@ -206,7 +206,7 @@ impl Image {
 /// One process's code at one moment.
 pub struct ProcessCode<'a> {
     pub images: &'a mut Images,
-    pub catalog: &'a mut Catalog,
+    pub builder: &'a mut Builder,
     pub space: &'a AddressSpace,
     pub jit: Option<JitId>,
     pub time: u64,
@@ -219,12 +219,12 @@ impl Code for ProcessCode<'_> {
         let address = address.instruction();
         let region = self.space.find(address)?;
         let Some(image) = region.image else {
-            let location = self.images.jits.location(self.jit, address, self.time, self.catalog);
+            let location = self.images.jits.location(self.jit, address, self.time, self.builder);
             return Some(Site { location, rule: GENERATED_RULE });
         };
         let offset = region.file_offset(address);
         let known = self.images.table.site(image, offset);
-        Some(known.unwrap_or_else(|| self.images.new_site(image, offset, self.catalog)))
+        Some(known.unwrap_or_else(|| self.images.new_site(image, offset, self.builder)))
     }
 
     fn rule(&self, site: Site) -> &Rule {

@@ -3,7 +3,6 @@
 //! Each stage is a thread, so that none holds up the one before it: `files` opens what targets
 //! map, `pipeline` unwinds and writes, and `naming` reads symbols and debug info.
 
-mod catalog;
 mod code;
 mod counted;
 mod files;
@@ -27,7 +26,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 
 use crate::crew::take_precedence;
-use crate::profile::{Additions, End, Header, Profile, Writer};
+use crate::profile::{Chunk, End, Header, Note, Profile, Writer};
 use crate::sampler::{Backlog, Body, Hint, Record};
 use crate::symbolize::SearchPath;
 
@@ -60,13 +59,13 @@ enum Input {
 pub enum Destination {
     File(Writer<File>),
     /// A chunk with a header starts a new profile, which keeps memory bounded.
-    Live(Sender<Additions>),
+    Live(Sender<Chunk>),
 }
 
 #[derive(Default)]
 pub struct Conclusion {
     pub end: End,
-    pub warnings: Vec<String>,
+    pub notes: Vec<Note>,
 }
 
 pub struct Recording {

@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::catalog::Catalog;
 use super::code::KERNEL_MODULE;
 use crate::address::{LinkAddress, RuntimeAddress};
 use crate::counter::diagnosis::HIDDEN_KERNEL_NAMES;
-use crate::profile::{ModuleKind, SourceStamp};
-use crate::symbolize::{Binary, Depth, Frame, KernelSymbols, Namer, SourceFile, Storage};
+use crate::profile::{Builder, LocationId, ModuleId, ModuleKind, NamedFrame, Note, NoteKind, SourceStamp};
+use crate::symbolize::{Binary, Depth, Frame, KernelSymbols, Namer, SourceFile, SourceLine, Storage};
 
 /// The first address in a module pays for reading its debug info.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -24,8 +23,8 @@ const STACK_BYTES: usize = 128 << 20;
 
 #[derive(Clone)]
 pub struct Job {
-    pub location: u32,
-    pub module: u32,
+    pub location: LocationId,
+    pub module: ModuleId,
     pub subject: Subject,
 }
 
@@ -51,7 +50,7 @@ pub struct Naming {
     unanswered: VecDeque<Job>,
     last_progress: Instant,
     /// Modules whose debug info has stalled a worker.
-    too_slow: FxHashSet<u32>,
+    too_slow: FxHashSet<ModuleId>,
 }
 
 impl Naming {
@@ -87,14 +86,14 @@ impl Naming {
     }
 
     /// Stores the answers that arrive within `wait`, returning early if none is outstanding.
-    pub fn collect(&mut self, wait: Duration, catalog: &mut Catalog) {
+    pub fn collect(&mut self, wait: Duration, builder: &mut Builder) {
         let deadline = Instant::now() + wait;
         while !self.unanswered.is_empty() {
             self.dispatch();
             match self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(answer) => {
                     self.last_progress = Instant::now();
-                    self.unanswered.pop_front().into_iter().for_each(|job| store(&job, &answer, catalog));
+                    self.unanswered.pop_front().into_iter().for_each(|job| store(&job, &answer, builder));
                 }
                 Err(mpsc::RecvTimeoutError::Timeout) if self.last_progress.elapsed() < PATIENCE => return,
                 Err(_) => self.replace_worker(),
@@ -119,30 +118,37 @@ impl Naming {
     }
 }
 
-fn store(job: &Job, answer: &Answer, catalog: &mut Catalog) {
+fn named_frame<'a>(frame: &'a Frame) -> NamedFrame<'a> {
+    let place = |source: &'a Option<SourceLine>| source.as_ref().map(|source| (&*source.file, source.line));
+    let (function, distinction) = (&frame.function.name, &frame.function.distinction);
+    NamedFrame { function, distinction, declared: place(&frame.declared), executing: place(&frame.executing) }
+}
+
+fn store(job: &Job, answer: &Answer, builder: &mut Builder) {
     match (answer, &job.subject) {
         (Answer::Frames(frames, sources), _) if !frames.is_empty() => {
-            catalog.name(job.location, job.module, frames);
-            sources.iter().for_each(|(path, stamp)| catalog.stamp_source(path, *stamp));
+            builder.set_frames(job.location, job.module, &frames.iter().map(named_frame).collect::<Vec<_>>());
+            sources.iter().for_each(|(path, stamp)| builder.stamp_source(path, *stamp));
         }
         (Answer::Frames(..), Subject::Binary { address, unwind_range, .. }) => {
             let start =
                 unwind_range.as_ref().filter(|range| range.contains(address)).map_or(*address, |range| range.start);
-            catalog.name_by_address(job.location, job.module, start.0);
+            builder.set_function_start(job.location, job.module, start.0);
         }
         (Answer::Frames(..), Subject::Kernel(_)) => {}
         (Answer::InKernelModule(label, frame), _) => {
-            let module = catalog.special_module(label, ModuleKind::Kernel);
-            catalog.name(job.location, module, std::slice::from_ref(frame));
+            let module = builder.pseudo_module(label, ModuleKind::Kernel);
+            builder.set_frames(job.location, module, &[named_frame(frame)]);
         }
         (Answer::KernelIsHidden, _) => {
-            catalog.warn(format!("kernel functions have no names, because {HIDDEN_KERNEL_NAMES}"));
-            catalog.name(job.location, job.module, &[Frame::named(KERNEL_MODULE.into())]);
+            let text = format!("kernel functions have no names, because {HIDDEN_KERNEL_NAMES}");
+            builder.note(Note::new(NoteKind::Symbols, text));
+            builder.set_name(job.location, job.module, KERNEL_MODULE);
         }
     }
 }
 
-fn spawn(too_slow: FxHashSet<u32>) -> io::Result<(Sender<Vec<Job>>, Receiver<Answer>)> {
+fn spawn(too_slow: FxHashSet<ModuleId>) -> io::Result<(Sender<Vec<Job>>, Receiver<Answer>)> {
     let (jobs, incoming) = mpsc::channel();
     let (outgoing, answers) = mpsc::channel();
     std::thread::Builder::new()
@@ -161,14 +167,13 @@ fn stamp(path: Arc<str>, binary: &Binary) -> Option<(Arc<str>, SourceStamp)> {
     Some((
         path,
         SourceStamp {
-            file: 0,
             checksum: source.checksum(),
             is_newer_than_code: binary.file.content.is_older_than(source.modified),
         },
     ))
 }
 
-fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, too_slow: &FxHashSet<u32>) {
+fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, too_slow: &FxHashSet<ModuleId>) {
     let storage = Storage::default();
     let mut namers = FxHashMap::default();
     let mut stamped = FxHashSet::default();

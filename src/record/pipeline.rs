@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::catalog::Catalog;
 use super::code::{Images, ProcessCode};
 use super::files::Item;
 use super::hints::Hints;
@@ -18,21 +17,21 @@ use super::unwinding::{Batch, Job, unwind_sample};
 use super::{Conclusion, Destination, Gauges, Recording, stack_bytes};
 use crate::counter::system;
 use crate::crew::Crew;
-use crate::profile::{self, Header, ModuleKind, Profile};
+use crate::profile::{self, Builder, EventId, Header, LabelSetId, ModuleKind, Note, NoteKind, Profile, Via};
 use crate::sampler::{self, Body, CountedCalls, Record, Sample, Taken};
 use crate::symbolize::KernelSymbols;
 use crate::unwind::{Code, CodeAddress, Stop};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// A live profile starts over at this many entries, some tens of megabytes.
-const LARGEST_LIVE_CATALOG: usize = 1_000_000;
+const LARGEST_LIVE_PROFILE: usize = 1_000_000;
 
 pub struct Pipeline {
     destination: Destination,
     header: Header,
     recording: Recording,
     is_finished: bool,
-    catalog: Catalog,
+    builder: Builder,
     images: Images,
     processes: Processes,
     crew: Crew<Batch>,
@@ -52,7 +51,7 @@ impl Pipeline {
             header: header.clone(),
             recording: Recording { profile: Profile::default(), write_error: None },
             is_finished: false,
-            catalog: Catalog::default(),
+            builder: Builder::new(header),
             images: Images::new(Naming::start()?),
             processes: Processes::default(),
             crew: Crew::start("unwind", &system::online_cpus().unwrap_or_default(), Batch::run)?,
@@ -63,7 +62,6 @@ impl Pipeline {
             started: sampler::now(),
             last_flush: Instant::now(),
         };
-        pipeline.catalog.pending.rest.header = Some(header);
         pipeline.flush();
         pipeline.recording.write_error.take().map_or(Ok(pipeline), Err)
     }
@@ -83,19 +81,18 @@ impl Pipeline {
                 self.bound_live_memory();
             }
         }
-        self.recording.profile.conclude();
+        self.recording.profile.finish();
         Some(self.recording)
     }
 
     fn bound_live_memory(&mut self) {
         if matches!(self.destination, Destination::Live(_))
-            && self.catalog.size() > LARGEST_LIVE_CATALOG
+            && self.builder.size() > LARGEST_LIVE_PROFILE
             && let Ok(naming) = Naming::start()
         {
             self.images.start_over(naming);
             self.processes.forget_entries();
-            self.catalog = Catalog::default();
-            self.catalog.pending.rest.header = Some(self.header.clone());
+            self.builder = Builder::new(self.header.clone());
         }
     }
 
@@ -113,10 +110,10 @@ impl Pipeline {
                 process.space.insert(Region { range: mapping.range, offset: mapping.offset, image });
             }
             Item::JitStarted { pid, id } => self.processes.get(pid).jit = Some(id),
-            Item::JitGrew(id, update) => self.images.jits.grow(id, update, &mut self.catalog),
-            Item::JitEnded(id) => self.images.jits.end(id, &mut self.catalog),
+            Item::JitGrew(id, update) => self.images.jits.grow(id, update, &mut self.builder),
+            Item::JitEnded(id) => self.images.jits.end(id, &mut self.builder),
             Item::EndRun { is_cut_short } => {
-                self.catalog.end_run(self.header.events.len(), is_cut_short);
+                self.builder.end_run(is_cut_short);
                 self.processes.forget_all();
             }
             Item::Finish(conclusion) => self.finish(conclusion),
@@ -146,7 +143,8 @@ impl Pipeline {
             Body::ProcessEnd { pid } => self.processes.end_process(pid),
             Body::TaskRecordsLost => {
                 self.processes.forget_all();
-                self.catalog.warn("the kernel dropped records of mappings and forks, so some samples have no names; raise `ulimit -l`".into());
+                let text = "the kernel dropped records of mappings and forks, so some samples have no names; raise `ulimit -l`";
+                self.builder.note(Note::new(NoteKind::Loss, text));
             }
             Body::Totals(totals) => {
                 let stored =
@@ -156,9 +154,9 @@ impl Pipeline {
                         throttled,
                         enabled_ns,
                         running_ns,
-                        via: via.into_iter().map(String::from).collect(),
+                        via: via.into_iter().filter_map(Via::named).collect(),
                     };
-                self.catalog.set_totals(totals.into_iter().map(stored).collect());
+                self.builder.set_totals(totals.into_iter().map(stored).collect());
             }
             // The stage before has made an `Item::Mapped` of it.
             Body::Map(_) => {}
@@ -197,39 +195,40 @@ impl Pipeline {
     }
 
     fn finish_job(&mut self, Job { sample, time, space, jit, stack }: Job) {
-        let Self { catalog, images, .. } = self;
+        let Self { builder, images, .. } = self;
         let process = self.processes.get(sample.task.pid);
         let stack =
-            stack.or_else(|| unwind_sample(&sample, &mut ProcessCode { images, catalog, space: &space, jit, time }));
+            stack.or_else(|| unwind_sample(&sample, &mut ProcessCode { images, builder, space: &space, jit, time }));
         let (mut locations, mut is_whole) = (Vec::new(), true);
         if let Some(((sites, unwound), user)) = stack.zip(sample.user.as_ref()) {
             self.hints.observe(&sample, &unwound, || images.has_sanitizer(process));
             is_whole = unwound.stop == Stop::Outermost;
             locations.extend(sites.iter().rev().map(|site| site.location));
             if sites.is_empty() {
-                locations.push(images.unmapped_location(user.pc, catalog));
+                locations.push(images.unmapped_location(user.pc, builder));
             }
         }
         if self.idle.is_idle(&sample) {
-            locations.push(catalog.state_location("[idle]", ModuleKind::Unknown));
+            locations.push(builder.pseudo_location("[idle]", ModuleKind::Unknown));
         } else {
             for (depth, &address) in sample.kernel.iter().enumerate().rev() {
                 let address = if depth == 0 { CodeAddress::Interrupted(address) } else { CodeAddress::Return(address) };
-                locations.push(images.kernel_location(address.instruction(), catalog));
+                locations.push(images.kernel_location(address.instruction(), builder));
             }
         }
         if matches!(sample.taken, Taken::Waiting { .. }) {
-            locations.push(catalog.state_location("[waiting]", ModuleKind::Waiting));
+            locations.push(builder.pseudo_location("[waiting]", ModuleKind::Waiting));
         }
 
-        let stack = catalog.stack(is_whole, locations.into_iter());
-        let thread = process.thread_entry(sample.task, |thread| catalog.add_thread(thread));
+        let stack = builder.stack(is_whole, locations);
+        let thread = process.thread_entry(sample.task, |thread| builder.add_thread(thread));
         let stored = profile::Sample {
             microseconds: 0,
-            event: sample.event as u32,
+            event: EventId(sample.event as u32),
             thread,
             cpu: sample.cpu,
             stack,
+            labels: LabelSetId::EMPTY,
             weight: sample.weight,
         };
         *process.last_sample(sample.task.tid) = Some(stored);
@@ -237,44 +236,45 @@ impl Pipeline {
     }
 
     fn add_calls(&mut self, CountedCalls { event, task, cpu, callee, caller, count }: CountedCalls, time: u64) {
-        let Self { catalog, images, .. } = self;
+        let Self { builder, images, .. } = self;
         let process = self.processes.get(task.pid);
-        let mut code = ProcessCode { images, catalog, space: &process.space, jit: process.jit, time };
+        let mut code = ProcessCode { images, builder, space: &process.space, jit: process.jit, time };
         let Some(callee) = code.frame(CodeAddress::Interrupted(callee)) else { return };
         let caller = caller.and_then(|address| code.frame(CodeAddress::Return(address)));
-        let stack = catalog.stack(false, caller.into_iter().chain([callee]).map(|site| site.location));
-        let thread = process.thread_entry(task, |thread| catalog.add_thread(thread));
+        let stack = builder.stack(false, caller.into_iter().chain([callee]).map(|site| site.location));
+        let thread = process.thread_entry(task, |thread| builder.add_thread(thread));
         let microseconds = time.saturating_sub(self.started) / 1000;
-        catalog.add_sample(profile::Sample { microseconds, event: event as u32, thread, cpu, stack, weight: count });
+        let (event, labels) = (EventId(event as u32), LabelSetId::EMPTY);
+        builder.add_sample(profile::Sample { microseconds, event, thread, cpu, stack, labels, weight: count });
     }
 
     fn add_sample(&mut self, sample: profile::Sample, time: u64) {
-        self.catalog.add_sample(profile::Sample { microseconds: time.saturating_sub(self.started) / 1000, ..sample });
+        self.builder.add_sample(profile::Sample { microseconds: time.saturating_sub(self.started) / 1000, ..sample });
         self.gauges.samples.fetch_add(1, Relaxed);
     }
 
-    fn finish(&mut self, Conclusion { end, warnings }: Conclusion) {
+    fn finish(&mut self, Conclusion { end, notes }: Conclusion) {
         loop {
             self.gauges.addresses_to_name.store(self.images.naming.backlog(), Relaxed);
-            self.images.naming.collect(FLUSH_INTERVAL, &mut self.catalog);
+            self.images.naming.collect(FLUSH_INTERVAL, &mut self.builder);
             if self.images.naming.backlog() == 0 {
                 break;
             }
             self.flush();
         }
-        warnings.into_iter().for_each(|warning| self.catalog.warn(warning));
-        self.catalog.pending.rest.end = Some(end);
+        notes.into_iter().for_each(|note| self.builder.note(note));
+        self.builder.end(end);
         self.is_finished = true;
         self.flush();
     }
 
     fn flush(&mut self) {
         self.last_flush = Instant::now();
-        self.images.naming.collect(Duration::ZERO, &mut self.catalog);
-        self.images.jits.name_waiting(&mut self.catalog);
-        self.images.take_warnings().for_each(|warning| self.catalog.warn(warning));
+        self.images.naming.collect(Duration::ZERO, &mut self.builder);
+        self.images.jits.name_waiting(&mut self.builder);
+        self.images.take_warnings().for_each(|warning| self.builder.note(Note::new(NoteKind::Symbols, warning)));
         let Recording { profile, write_error } = &mut self.recording;
-        for chunk in self.catalog.take_chunks() {
+        for chunk in self.builder.take_chunks() {
             match &mut self.destination {
                 Destination::File(writer) if write_error.is_none() => *write_error = writer.append(&chunk).err(),
                 Destination::File(_) => {}

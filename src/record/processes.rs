@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::JitId;
 use crate::address::{FileOffset, RuntimeAddress};
-use crate::profile::{Sample, Thread};
+use crate::profile::{Sample, Thread, ThreadId};
 use crate::sampler::Task;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ pub struct Process {
 struct ThreadState {
     name: Option<String>,
     /// Its number in the profile, once it has a sample under its present names.
-    entry: Option<u32>,
+    entry: Option<ThreadId>,
     last_sample: Option<Sample>,
 }
 
@@ -85,7 +85,7 @@ impl Process {
     }
 
     /// The thread's number in the profile. `add` makes a new entry there.
-    pub fn thread_entry(&mut self, Task { pid, tid }: Task, add: impl FnOnce(Thread) -> u32) -> u32 {
+    pub fn thread_entry(&mut self, Task { pid, tid }: Task, add: impl FnOnce(Thread) -> ThreadId) -> ThreadId {
         let process = match (pid, self.name.as_str()) {
             (0, _) => "swapper",
             (_, "") => "[unnamed]",
@@ -97,7 +97,7 @@ impl Process {
             tid,
             process: process.into(),
             name: thread.name.as_deref().unwrap_or(process).into(),
-            run: 0,
+            ..Thread::default()
         };
         *thread.entry.get_or_insert_with(|| add(describe()))
     }

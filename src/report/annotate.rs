@@ -10,8 +10,8 @@ use super::View;
 use super::call_tree::{Grain, Item};
 use super::costs::{self, Cost};
 use super::text::{printable, share};
-use crate::profile::last_parts;
 use crate::profile::search::{self, Query};
+use crate::profile::{FileId, FunctionId, LocationId, last_parts};
 
 /// How many lines without samples are shown beside one with them.
 const CONTEXT_LINES: u32 = 15;
@@ -26,7 +26,7 @@ pub enum ChoiceError {
 }
 
 /// The lines of the source files that can be trusted, by their number in the profile.
-pub type Sources = FxHashMap<u32, Vec<String>>;
+pub type Sources = FxHashMap<FileId, Vec<String>>;
 
 pub struct Instruction {
     pub addresses: std::ops::Range<u64>,
@@ -37,10 +37,10 @@ pub struct Instruction {
 
 pub struct Annotation<'a> {
     view: &'a View<'a>,
-    pub function: u32,
+    pub function: FunctionId,
     cost: Cost,
     /// By file and line.
-    lines: BTreeMap<(u32, u32), Cost>,
+    lines: BTreeMap<(FileId, u32), Cost>,
     /// By link-time address.
     addresses: BTreeMap<u64, Cost>,
 }
@@ -53,11 +53,11 @@ impl<'a> Annotation<'a> {
             Item::Line(frame) if frame.function == function => Some((frame.file, frame.line)),
             _ => None,
         };
-        let is_in_function = |location: u32| {
+        let is_in_function = |location: LocationId| {
             profile.frames_shown(location, !view.options.no_inline).iter().any(|frame| frame.function == function)
         };
         let address = |item| match item {
-            Item::Location(location) if is_in_function(location) => Some(profile.locations[location as usize].address),
+            Item::Location(location) if is_in_function(location) => Some(profile.locations[location].address),
             _ => None,
         };
         let lines = costs::ranked(&view.tree_of(Grain::Lines, |_| true), line).into_iter().collect();
@@ -66,8 +66,8 @@ impl<'a> Annotation<'a> {
     }
 
     /// The files that its sampled lines are in.
-    pub fn files(&self) -> BTreeSet<u32> {
-        self.lines.keys().map(|&(file, _)| file).filter(|&file| file != 0).collect()
+    pub fn files(&self) -> BTreeSet<FileId> {
+        self.lines.keys().map(|&(file, _)| file).filter(|&file| file != FileId::UNKNOWN).collect()
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = u64> {
@@ -90,9 +90,9 @@ impl<'a> Annotation<'a> {
 
     pub fn write_source(&self, sources: &Sources, out: &mut dyn Write) -> io::Result<()> {
         let profile = self.view.profile;
-        let declared = &profile.functions[self.function as usize];
+        let declared = &profile.functions[self.function];
         for file in self.files() {
-            writeln!(out, "\n% self  % total  {}", printable(&profile.files[file as usize]))?;
+            writeln!(out, "\n% self  % total  {}", printable(&profile.files[file]))?;
             let sampled = self.lines.range((file, 1)..=(file, u32::MAX)).map(|(&(_, line), _)| line);
             let anchors: BTreeSet<_> =
                 sampled.clone().chain((declared.file == file && declared.line != 0).then_some(declared.line)).collect();
@@ -111,7 +111,8 @@ impl<'a> Annotation<'a> {
                 writeln!(out, "{}", row.trim_end())?;
             }
         }
-        let lineless = self.lines.iter().filter(|&(&(file, line), _)| file == 0 || line == 0).map(|(_, cost)| cost);
+        let lineless =
+            self.lines.iter().filter(|&(&(file, line), _)| file == FileId::UNKNOWN || line == 0).map(|(_, cost)| cost);
         sum(lineless).map_or(Ok(()), |cost| writeln!(out, "\n{}  in code that has no line", self.shares(Some(cost))))
     }
 
@@ -123,7 +124,7 @@ impl<'a> Annotation<'a> {
     ) -> io::Result<()> {
         let profile = self.view.profile;
         let by_path: FxHashMap<_, _> =
-            sources.iter().map(|(&file, text)| (profile.files[file as usize].as_str(), text)).collect();
+            sources.iter().map(|(&file, text)| (profile.files[file].as_str(), text)).collect();
         writeln!(out, "A sample often lands on the instruction after the costly one.\n\n% self  % total")?;
         let mut previous: Option<&Instruction> = None;
         for instruction in instructions {
@@ -162,15 +163,15 @@ impl<'a> Annotation<'a> {
     }
 }
 
-fn choose(view: &View<'_>, query: &Query) -> Result<(u32, Cost), ChoiceError> {
+fn choose(view: &View<'_>, query: &Query) -> Result<(FunctionId, Cost), ChoiceError> {
     let profile = view.profile;
-    let fit = |&(index, cost): &(u32, Cost)| {
-        let function = &profile.functions[index as usize];
-        let places = [profile.module_of(index).path.as_str(), &profile.files[function.file as usize]];
+    let fit = |&(index, cost): &(FunctionId, Cost)| {
+        let function = &profile.functions[index];
+        let places = [profile.module_of(index).path.as_str(), &profile.files[function.file]];
         let fits = [function.name.clone(), view.labels.qualified(index)].map(|name| query.fit(&name, &places));
         Some((fits.into_iter().flatten().min()?, (index, cost)))
     };
-    let choice = |&(index, _): &(u32, Cost)| {
+    let choice = |&(index, _): &(FunctionId, Cost)| {
         let label = view.label(Item::Function(index));
         let has_twin =
             view.functions.iter().any(|&(other, _)| other != index && view.label(Item::Function(other)) == label);

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::groups::Group;
-use crate::profile::{CUT_STACK, Frame, ModuleKind, Profile, Source, Tally, WHOLE_STACK};
+use crate::profile::{Frame, FunctionId, LocationId, ModuleKind, Profile, StackId, Table, Tally, TallyKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Item {
@@ -11,9 +11,9 @@ pub enum Item {
     /// One of the groups that the tree was made of: by default, all processes of one name.
     Process(u32),
     Truncated,
-    Function(u32),
+    Function(FunctionId),
     Line(Frame),
-    Location(u32),
+    Location(LocationId),
     /// Under a function, its own time off the CPU.
     Waiting,
 }
@@ -63,12 +63,12 @@ struct Builder<'a> {
 pub struct Placements {
     /// Counts the groups placed so far.
     group: u32,
-    nodes: Vec<(u32, u32)>,
+    nodes: Table<StackId, (u32, u32)>,
 }
 
 impl Placements {
     pub fn new(profile: &Profile) -> Self {
-        Self { group: 0, nodes: vec![(0, 0); profile.stacks.len()] }
+        Self { group: 0, nodes: profile.stacks.map(|_| (0, 0)) }
     }
 }
 
@@ -86,7 +86,7 @@ impl CallTree {
         grain: Grain,
         with_inlined: bool,
         placements: &mut Placements,
-        is_wanted: impl Fn(&Source) -> bool,
+        is_wanted: impl Fn(&TallyKey) -> bool,
     ) -> Self {
         let mut builder = Builder {
             profile,
@@ -97,11 +97,11 @@ impl CallTree {
             placements,
         };
         for (index, group) in (0..).zip(groups) {
-            let mut wanted = group.tallies.iter().filter(|(source, _)| is_wanted(source)).peekable();
+            let mut wanted = group.tallies.iter().filter(|(key, _)| is_wanted(key)).peekable();
             builder.placements.group += u32::from(wanted.peek().is_some());
-            for &(source, tally) in wanted {
+            for &(key, tally) in wanted {
                 let root = builder.child(0, Item::Process(index));
-                let node = builder.node_of(root, source.stack);
+                let node = builder.node_of(root, key.stack);
                 builder.nodes[node].own += tally;
             }
         }
@@ -198,19 +198,19 @@ impl Builder<'_> {
         }) as usize
     }
 
-    fn node_of(&mut self, process: usize, mut stack: u32) -> usize {
+    fn node_of(&mut self, process: usize, mut stack: StackId) -> usize {
         let mut unplaced = Vec::new();
         let mut node = loop {
-            match (stack, self.placements.nodes[stack as usize]) {
-                (WHOLE_STACK, _) => break process,
-                (CUT_STACK, _) => break self.child(process, Item::Truncated),
+            match (stack, self.placements.nodes[stack]) {
+                (StackId::WHOLE, _) => break process,
+                (StackId::CUT, _) => break self.child(process, Item::Truncated),
                 (_, (group, node)) if group == self.placements.group => break node as usize,
                 _ => unplaced.push(stack),
             }
-            stack = self.profile.stacks[stack as usize].parent;
+            stack = self.profile.stacks[stack].parent;
         };
         for stack in unplaced.into_iter().rev() {
-            let location = self.profile.stacks[stack as usize].location;
+            let location = self.profile.stacks[stack].location;
             match self.grain {
                 _ if self.profile.module_at(location).kind() == ModuleKind::Waiting => {
                     node = self.child(node, Item::Waiting);
@@ -224,7 +224,7 @@ impl Builder<'_> {
                     }
                 }
             }
-            self.placements.nodes[stack as usize] = (self.placements.group, node as u32);
+            self.placements.nodes[stack] = (self.placements.group, node as u32);
         }
         node
     }

@@ -8,7 +8,7 @@ use super::View;
 use super::call_tree::Item;
 use super::groups::Group;
 use super::text::{counted, grouped};
-use crate::profile::Profile;
+use crate::profile::{FunctionId, Profile};
 
 /// A counted call takes some microseconds, which shows once calls are less than this far apart.
 const DISTORTING_INTERVAL_NS: u64 = 100_000;
@@ -45,20 +45,20 @@ pub fn by_function(
     groups: &[Group],
     with_inlined: bool,
     is_everything: bool,
-) -> FxHashMap<u32, Calls> {
-    let mut by_function: FxHashMap<u32, Calls> = FxHashMap::default();
+) -> FxHashMap<FunctionId, Calls> {
+    let mut by_function: FxHashMap<FunctionId, Calls> = FxHashMap::default();
     let mut counted = FxHashMap::default();
     let tallies = groups.iter().flat_map(|group| &group.tallies);
-    for (source, tally) in tallies.filter(|(source, _)| profile.header.events[source.event as usize].is_calls) {
-        let mut locations = profile.walk(source.stack);
+    for (key, tally) in tallies.filter(|(key, _)| !profile.event(key.event).is_sampled()) {
+        let mut locations = profile.walk(key.stack);
         let Some(callee) = locations.next().map(|entry| profile.function_at(entry, false)) else { continue };
         let caller =
             locations.next().map_or(Item::Truncated, |site| Item::Function(profile.function_at(site, with_inlined)));
         by_function.entry(callee).or_default().add(caller, tally.weight);
-        counted.entry(source.event).or_insert(callee);
+        counted.entry(key.event).or_insert(callee);
     }
     for (event, callee) in counted.into_iter().filter(|_| is_everything) {
-        by_function.entry(callee).or_default().add(Item::Truncated, profile.events[event as usize].unsampled());
+        by_function.entry(callee).or_default().add(Item::Truncated, profile.summaries[event].unsampled());
     }
     by_function
 }
@@ -68,9 +68,9 @@ pub fn caveats(view: &View<'_>) -> Vec<String> {
     if view.calls.is_empty() {
         return caveats;
     }
-    let events = || profile.header.events.iter().zip(&profile.events).filter(|(event, _)| event.is_calls);
+    let events = || profile.header.events.iter().zip(profile.summaries.iter()).filter(|(event, _)| !event.is_sampled());
     for (event, summary) in events().filter(|(_, summary)| summary.unsampled() > 0) {
-        let is_exact = profile.narrowed_by.is_none() && view.options.by.is_none();
+        let is_exact = profile.filtered_by.is_none() && view.options.by.is_none();
         caveats.push(format!(
             "the records of {} of {} {} were lost, so the counts by caller are too low{}",
             grouped(summary.unsampled()),
@@ -79,8 +79,7 @@ pub fn caveats(view: &View<'_>) -> Vec<String> {
             if is_exact { "; the total is exact" } else { ", as are those of any part" }
         ));
     }
-    let inlined =
-        (0..profile.locations.len() as u32).flat_map(|location| profile.frames(location).iter().rev().skip(1));
+    let inlined = profile.locations.ids().flat_map(|location| profile.frames(location).iter().rev().skip(1));
     let inlined: FxHashSet<_> = inlined.map(|frame| frame.function).collect();
     for &(function, _) in
         view.functions.iter().filter(|(function, _)| view.calls.contains_key(function) && inlined.contains(function))
@@ -89,7 +88,7 @@ pub fn caveats(view: &View<'_>) -> Vec<String> {
             .push(format!("{} is also inlined, and only real calls are counted", view.label(Item::Function(function))));
     }
     let calls = events().fold(0_u64, |sum, (_, summary)| sum.saturating_add(summary.totals.count));
-    if view.event().is_time
+    if view.event().is_time()
         && calls > 1000
         && profile.end.as_ref().is_some_and(|end| end.elapsed_ns / calls < DISTORTING_INTERVAL_NS)
     {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::View;
 use super::text::{counted, grouped, printable, share};
-use crate::profile::{EventInfo, EventSummary, ModuleKind, Profile};
+use crate::profile::{EventInfo, EventSummary, ModuleId, ModuleKind, Note, NoteKind, Profile, Via};
 
 /// Less than this share of a profile isn't worth a line.
 const NOTABLE: f64 = 0.03;
@@ -16,23 +16,42 @@ struct Subject<'a> {
     summary: &'a EventSummary,
 }
 
-/// One line each, safe to print.
-pub fn all(view: &View<'_>) -> Vec<String> {
+type Check = fn(&Subject<'_>) -> Option<String>;
+
+/// What is checked for each event, in the order in which the notes appear.
+const CHECKS: [(NoteKind, Check); 7] = [
+    (NoteKind::Coverage, no_samples),
+    (NoteKind::Accuracy, polled),
+    (NoteKind::Loss, lost),
+    (NoteKind::Loss, throttled),
+    (NoteKind::Coverage, multiplexed),
+    (NoteKind::Coverage, unsampled),
+    (NoteKind::Accuracy, overweight),
+];
+
+/// The notes that follow from the figures, and then those that the profile holds. Each is one line and safe to print.
+pub fn all(view: &View<'_>) -> Vec<Note> {
     let profile = view.profile;
-    let mut found: Vec<_> = hidden(view).into_iter().collect();
-    for index in [view.options.event].into_iter().chain(view.other_events.iter().map(|other| other.index)) {
-        let subject = Subject { profile, event: &profile.header.events[index], summary: &profile.events[index] };
+    let mut notes = Vec::from_iter(hidden(view).map(|text| Note::new(NoteKind::Filter, text)));
+    for event in view.shown_events() {
+        let subject = Subject { profile, event: profile.event(event), summary: &profile.summaries[event] };
         let prefix = if view.other_events.is_empty() { String::new() } else { format!("{}: ", subject.event.name) };
-        let checks = [no_samples, polled, lost, throttled, multiplexed, unsampled, overweight];
-        found.extend(checks.into_iter().filter_map(|check| Some(format!("{prefix}{}", check(&subject)?))));
+        for (kind, check) in CHECKS {
+            notes.extend(check(&subject).map(|text| Note::new(kind, format!("{prefix}{text}"))));
+        }
     }
-    found.extend(missing_names(view));
-    found.extend(super::calls::caveats(view));
-    found.iter().chain(&profile.warnings).map(|caveat| printable(caveat).into()).collect()
+    notes.extend(missing_names(view).map(|text| Note::new(NoteKind::Symbols, text)));
+    notes.extend(super::calls::caveats(view).into_iter().map(|text| Note::new(NoteKind::Calls, text)));
+    notes.iter().chain(&profile.notes).map(|note| Note::new(note.kind, printable(&note.text))).collect()
+}
+
+/// The texts of [`all`].
+pub fn texts(view: &View<'_>) -> Vec<String> {
+    all(view).into_iter().map(|note| note.text).collect()
 }
 
 pub(super) fn hidden(view: &View<'_>) -> Option<String> {
-    let (flags, all) = (view.profile.narrowed_by.as_ref()?, view.profile.events[view.options.event].sampled);
+    let (flags, all) = (view.profile.filtered_by.as_ref()?, view.profile.summaries[view.options.event].sampled);
     let hidden = view.hidden();
     Some(format!(
         "{flags} hid {} of {}, {:.1}% of the total{}",
@@ -45,8 +64,8 @@ pub(super) fn hidden(view: &View<'_>) -> Option<String> {
 
 fn amount(of: &Subject<'_>, weight: u64) -> String {
     match of.event {
-        event if event.is_time && weight < 1_000_000_000 => format!("{:.1} ms of CPU time", weight as f64 / 1e6),
-        event if event.is_time => format!("{:.2} s of CPU time", weight as f64 / 1e9),
+        event if event.is_time() && weight < 1_000_000_000 => format!("{:.1} ms of CPU time", weight as f64 / 1e6),
+        event if event.is_time() => format!("{:.2} s of CPU time", weight as f64 / 1e9),
         event => format!("{} {}", grouped(weight), event.name),
     }
 }
@@ -62,9 +81,9 @@ fn slower(of: &Subject<'_>) -> &'static str {
 fn no_samples(of: &Subject<'_>) -> Option<String> {
     let (event, summary) = (of.event, of.summary);
     let count = summary.totals.count;
-    let waited = of.profile.end.as_ref().filter(|end| event.is_time && end.elapsed_ns / 20 > count.max(5_000_000));
+    let waited = of.profile.end.as_ref().filter(|end| event.is_time() && end.elapsed_ns / 20 > count.max(5_000_000));
     (summary.sampled.samples == 0 && summary.totals.lost == 0).then(|| match (count, waited) {
-        (0, _) if summary.totals.enabled_ns == 0 && (event.is_time || summary.totals.via == ["mmap"]) => {
+        (0, _) if summary.totals.enabled_ns == 0 && (event.is_time() || summary.totals.via == [Via::Mmap]) => {
             "no samples: the program never ran while sampling was on".into()
         }
         (0, _) => format!("no samples: {} never occurred; try another event", event.name),
@@ -129,9 +148,9 @@ fn unsampled(of: &Subject<'_>) -> Option<String> {
     let cause = match in_kernel {
         _ if summary.totals.throttled > 0 => "counted while sampling was throttled".into(),
         _ if of.profile.header.covers_whole_cpus => "on idle CPUs, or in a mode that was left out".into(),
-        _ if event.is_time && event.excludes_user => "in user mode, which was left out".into(),
-        Some(in_kernel) if event.is_time && event.excludes_kernel && in_kernel >= part * 0.7 => {
-            let remedy = if summary.totals.via == ["signal"] {
+        _ if event.is_time() && event.excludes_user => "in user mode, which was left out".into(),
+        Some(in_kernel) if event.is_time() && event.excludes_kernel && in_kernel >= part * 0.7 => {
+            let remedy = if summary.totals.via == [Via::Signal] {
                 "use --via mmap as root for that"
             } else if event.name.contains(":u") {
                 "leave out :u for that"
@@ -140,7 +159,7 @@ fn unsampled(of: &Subject<'_>) -> Option<String> {
             };
             format!("in the kernel, which was not sampled; {remedy}")
         }
-        _ if event.is_time && event.excludes_kernel => {
+        _ if event.is_time() && event.excludes_kernel => {
             format!("in the kernel, which was not sampled, or {short_tasks}")
         }
         _ => short_tasks,
@@ -151,7 +170,7 @@ fn unsampled(of: &Subject<'_>) -> Option<String> {
 fn overweight(of: &Subject<'_>) -> Option<String> {
     let summary = of.summary;
     let ratio = share(summary.sampled.weight, summary.totals.count);
-    (of.profile.end.is_some() && !of.event.is_time && ratio > 1.0 + NOTABLE).then(|| {
+    (of.profile.end.is_some() && !of.event.is_time() && ratio > 1.0 + NOTABLE).then(|| {
         format!("the samples stand for {ratio:.2} times the counter's total, because this kernel misreports periods under -F; use -c N")
     })
 }
@@ -159,9 +178,9 @@ fn overweight(of: &Subject<'_>) -> Option<String> {
 /// Advice for the one module whose missing names hide the most.
 fn missing_names(view: &View<'_>) -> Option<String> {
     let profile = view.profile;
-    let mut hidden: FxHashMap<(u32, bool), u64> = FxHashMap::default();
+    let mut hidden: FxHashMap<(ModuleId, bool), u64> = FxHashMap::default();
     for (index, cost) in &view.functions {
-        let function = &profile.functions[*index as usize];
+        let function = &profile.functions[*index];
         // Rust inlines so much that a profile without debug info hides most functions.
         if function.is_unnamed || profile.module_of(*index).built_by_rustc && function.line == 0 {
             let weight = hidden.entry((function.module, function.is_unnamed)).or_default();
@@ -169,7 +188,7 @@ fn missing_names(view: &View<'_>) -> Option<String> {
         }
     }
     let ((module, is_unnamed), weight) = hidden.into_iter().max_by_key(|&(key, weight)| (weight, key))?;
-    let module = &profile.modules[module as usize];
+    let module = &profile.modules[module];
     let (name, percent) = (module.name(), 100.0 * view.share(weight));
     let cargo = "set debug = \"limited\" under [profile.release] in Cargo.toml";
     let advice = match module.kind() {

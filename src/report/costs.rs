@@ -5,7 +5,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::call_tree::{CallTree, Item, Node, Visit};
-use crate::profile::Tally;
+use crate::profile::{FunctionId, Tally};
 
 /// The 97.5th percentile of the normal distribution.
 const Z: f64 = 1.96;
@@ -53,12 +53,12 @@ pub fn ranked<K: Copy + Ord + Hash>(tree: &CallTree, key: impl Fn(Item) -> Optio
     costs
 }
 
-pub fn by_function(tree: &CallTree) -> Vec<(u32, Cost)> {
+pub fn by_function(tree: &CallTree) -> Vec<(FunctionId, Cost)> {
     ranked(tree, |item| if let Item::Function(function) = item { Some(function) } else { None })
 }
 
 /// What each callee cost when each caller called it. An outermost function's caller is the root.
-pub fn by_arc(tree: &CallTree) -> FxHashMap<(Item, u32), Cost> {
+pub fn by_arc(tree: &CallTree) -> FxHashMap<(Item, FunctionId), Cost> {
     costs_by(tree, |node| match (tree.nodes[node.parent].item, node.item) {
         (Item::Process(_), Item::Function(callee)) => Some((Item::Root, callee)),
         (caller, Item::Function(callee)) => Some((caller, callee)),

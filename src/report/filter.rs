@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex_lite::{Regex, RegexBuilder};
 
 use super::text::quoted;
-use crate::profile::{Profile, Source, Thread};
+use crate::profile::{Note, NoteKind, Profile, Table, TallyKey, Thread};
 
 /// A regular expression for function names. A name that is typed in full matches too, brackets and all.
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ type TaskTest<'a> = Box<dyn Fn(&Thread, u32) -> bool + 'a>;
 /// One flag, and the samples that it matches.
 struct Test<'a> {
     flag: String,
-    matches: Box<dyn Fn(&Source) -> bool + 'a>,
+    matches: Box<dyn Fn(&TallyKey) -> bool + 'a>,
     keeps_matches: bool,
     /// For when nothing matches.
     advice: String,
@@ -55,10 +55,10 @@ impl Filter {
             notes.push(format!("{} matches no sample{}", flags[0], seconds.unwrap_or_default()));
         }
         let (mut tallies, mut timeline) = (std::mem::take(&mut profile.tallies), std::mem::take(&mut profile.timeline));
-        let is_calls = |source: &Source| profile.header.events[source.event as usize].is_calls;
+        let is_calls = |key: &TallyKey| !profile.event(key.event).is_sampled();
         let looks_at_stacks = !self.focus.is_empty() || !self.ignore.is_empty();
         if looks_at_stacks && tallies.keys().any(is_calls) {
-            tallies.retain(|source, _| !is_calls(source));
+            tallies.retain(|key, _| !is_calls(key));
             notes.push("calls are left out, since --focus and --ignore need whole stacks".into());
         }
         let tests = self.tests(profile);
@@ -68,13 +68,13 @@ impl Filter {
                 notes.push(format!("{} matches no sample; {}", test.flag, test.advice));
             }
         }
-        let is_kept = |source: &Source| tests.iter().all(|test| (test.matches)(source) == test.keeps_matches);
-        tallies.retain(|source, _| is_kept(source));
-        timeline.retain(|sample| is_kept(&sample.source()));
+        let is_kept = |key: &TallyKey| tests.iter().all(|test| (test.matches)(key) == test.keeps_matches);
+        tallies.retain(|key, _| is_kept(key));
+        timeline.retain(|sample| is_kept(&sample.key()));
         drop(tests);
         (profile.tallies, profile.timeline) = (tallies, timeline);
-        profile.narrowed_by = (!flags.is_empty()).then(|| flags.join(" "));
-        profile.warnings.splice(..0, notes);
+        profile.filtered_by = (!flags.is_empty()).then(|| flags.join(" "));
+        profile.notes.splice(..0, notes.into_iter().map(|text| Note::new(NoteKind::Filter, text)));
     }
 
     fn tests<'a>(&'a self, profile: &'a Profile) -> Vec<Test<'a>> {
@@ -82,7 +82,7 @@ impl Filter {
         let mut by_task = |flag: &str, values: Vec<String>, by: &str, matches: TaskTest<'a>| {
             tests.extend((!values.is_empty()).then(|| Test {
                 flag: format!("{flag} {}", quoted(&values.join(","))),
-                matches: Box::new(move |source| matches(&profile.threads[source.thread as usize], source.cpu)),
+                matches: Box::new(move |key| matches(&profile.threads[key.thread], key.cpu)),
                 keeps_matches: true,
                 advice: format!("--by {by} shows those that have some"),
             }));
@@ -112,13 +112,10 @@ impl Filter {
 fn by_stack(profile: &Profile, flag: &str, patterns: &[Pattern], keeps_matches: bool) -> Option<Test<'static>> {
     let Pattern(first) = patterns.first()?;
     let is_match = |name: &str| patterns.iter().any(|Pattern(regex)| regex.as_str() == name || regex.is_match(name));
-    let functions: Vec<_> = profile.functions.iter().map(|function| is_match(&function.name)).collect();
-    let has_match = |location| profile.frames(location).iter().any(|frame| functions[frame.function as usize]);
-    let locations: Vec<_> = (0..profile.locations.len() as u32).map(has_match).collect();
-    let mut stacks = vec![false; 2];
-    for stack in &profile.stacks[2..] {
-        stacks.push(locations[stack.location as usize] || stacks[stack.parent as usize]);
-    }
+    let functions = profile.functions.map(|function| is_match(&function.name));
+    let has_match = |location| profile.frames(location).iter().any(|frame| functions[frame.function]);
+    let locations: Table<_, _> = profile.locations.ids().map(has_match).collect();
+    let stacks = profile.fold_stacks(false, |outer, location| outer || locations[location]);
     let caseless =
         RegexBuilder::new(first.as_str()).case_insensitive(true).build().ok().filter(|_| !functions.contains(&true));
     let near = caseless.and_then(|regex| profile.functions.iter().find(|function| regex.is_match(&function.name)));
@@ -128,7 +125,7 @@ fn by_stack(profile: &Profile, flag: &str, patterns: &[Pattern], keeps_matches: 
             .map(|Pattern(regex)| format!("{flag} {}", quoted(regex.as_str())))
             .collect::<Vec<_>>()
             .join(" "),
-        matches: Box::new(move |source| stacks[source.stack as usize]),
+        matches: Box::new(move |key| stacks[key.stack]),
         keeps_matches,
         advice: near.map_or("it is a regular expression for the full names of functions".into(), |function| {
             format!("letter case matters, and there is {}", function.name)

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::View;
 use super::labels::Labels;
 use super::text::printable;
-use crate::profile::{CUT_STACK, ModuleKind, Profile, WHOLE_STACK};
+use crate::profile::{ModuleKind, Profile, StackId};
 
 struct Builder<'a> {
     profile: &'a Profile,
@@ -21,16 +21,16 @@ struct Builder<'a> {
     output: fx::Profile,
     /// For user code, the kernel, and waiting.
     categories: [CategoryHandle; 3],
-    stacks: FxHashMap<(ThreadHandle, u32), Option<StackHandle>>,
+    stacks: FxHashMap<(ThreadHandle, StackId), Option<StackHandle>>,
 }
 
 /// The profile needs its timeline.
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (profile, total) = (view.profile, view.tree.total());
     // The viewer's weights are whole numbers. For a clock they count samples, which it turns back into time.
-    let unit = if view.event().is_time { total.weight.checked_div(total.samples).unwrap_or(1).max(1) } else { 1 };
+    let unit = if view.event().is_time() { total.weight.checked_div(total.samples).unwrap_or(1).max(1) } else { 1 };
     let interval =
-        if view.event().is_time { SamplingInterval::from_nanos(unit) } else { SamplingInterval::from_millis(1) };
+        if view.event().is_time() { SamplingInterval::from_nanos(unit) } else { SamplingInterval::from_millis(1) };
     let started = SystemTime::UNIX_EPOCH + Duration::from_nanos(profile.header.started_unix_ns);
     let title = format!("{} ({})", view.command(), printable(&view.event().name));
     let mut output = fx::Profile::new(&title, started.into(), interval);
@@ -41,12 +41,11 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (labels, with_inlined) = (Labels::new(profile, true), !view.options.no_inline);
     let mut builder = Builder { profile, with_inlined, labels, output, categories, stacks: FxHashMap::default() };
 
-    let mut samples: Vec<_> =
-        profile.timeline.iter().filter(|sample| sample.event as usize == view.options.event).collect();
+    let mut samples: Vec<_> = profile.timeline.iter().filter(|sample| sample.event == view.options.event).collect();
     samples.sort_by_key(|sample| sample.microseconds);
     let (mut processes, mut threads) = (FxHashMap::default(), FxHashMap::default());
     for sample in samples {
-        let task = &profile.threads[sample.thread as usize];
+        let task = &profile.threads[sample.thread];
         let time = Timestamp::from_nanos_since_reference(sample.microseconds.saturating_mul(1000));
         let (thread, sum) = threads.entry(sample.thread).or_insert_with(|| {
             let output = &mut builder.output;
@@ -60,7 +59,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         });
         let before = std::mem::replace(sum, sum.saturating_add(sample.weight));
         let weight = i32::try_from(*sum / unit - before / unit).unwrap_or(i32::MAX);
-        let is_busy = view.event().is_time && profile.leaf(sample.stack) == profile.walk(sample.stack).next();
+        let is_busy = view.event().is_time() && profile.leaf(sample.stack) == profile.walk(sample.stack).next();
         let stack = builder.stack(*thread, sample.stack);
         builder.output.add_sample(
             *thread,
@@ -74,19 +73,19 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 }
 
 impl Builder<'_> {
-    fn stack(&mut self, thread: ThreadHandle, mut stack: u32) -> Option<StackHandle> {
+    fn stack(&mut self, thread: ThreadHandle, mut stack: StackId) -> Option<StackHandle> {
         let mut unplaced = Vec::new();
         let mut handle = loop {
             match (stack, self.stacks.get(&(thread, stack))) {
-                (WHOLE_STACK, _) => break None,
-                (CUT_STACK, _) => break Some(self.push(thread, None, "[truncated]", ModuleKind::Unknown)),
+                (StackId::WHOLE, _) => break None,
+                (StackId::CUT, _) => break Some(self.push(thread, None, "[truncated]", ModuleKind::Unknown)),
                 (_, Some(&known)) => break known,
                 (_, None) => unplaced.push(stack),
             }
-            stack = self.profile.stacks[stack as usize].parent;
+            stack = self.profile.stacks[stack].parent;
         };
         for stack in unplaced.into_iter().rev() {
-            let location = self.profile.stacks[stack as usize].location;
+            let location = self.profile.stacks[stack].location;
             for frame in self.profile.frames_shown(location, self.with_inlined).iter().rev() {
                 let name = self.labels.qualified(frame.function);
                 handle = Some(self.push(thread, handle, &name, self.profile.module_at(location).kind()));

@@ -48,10 +48,10 @@ pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Resu
     };
     let mut options = Options::default();
     // With a filter's note, which has the number of samples too, there is room for no more.
-    let mut subtitle = Vec::from_iter(view.profile.narrowed_by.is_none().then(|| view.measurement()));
+    let mut subtitle = Vec::from_iter(view.profile.filtered_by.is_none().then(|| view.measurement()));
     subtitle.push(view.quality());
     (options.count_name, options.factor) =
-        if view.event().is_time { ("µs".into(), 1e-3) } else { (printable(&view.event().name).into(), 1.0) };
+        if view.event().is_time() { ("µs".into(), 1e-3) } else { (printable(&view.event().name).into(), 1.0) };
     let lines = match style.difference {
         None if style.is_reversed => plain_lines(&reversed(&view.tree)?, &names)?,
         None => plain_lines(&view.tree, &names)?,
@@ -59,9 +59,8 @@ pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Resu
             // inferno gets the percentage of a difference wrong under any other factor.
             let factor = std::mem::replace(&mut options.factor, 1.0);
             let [old, new] = [old, new].map(|runs| -> io::Result<_> {
-                let tree = view.tree_of(Grain::Functions, |source| {
-                    runs.binary_search(&view.profile.threads[source.thread as usize].run).is_ok()
-                });
+                let tree = view
+                    .tree_of(Grain::Functions, |key| runs.binary_search(&view.profile.threads[key.thread].run).is_ok());
                 Ok(Side {
                     tree: if style.is_reversed { reversed(&tree)? } else { tree },
                     scale: factor / runs.len() as f64,

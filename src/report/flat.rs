@@ -7,10 +7,11 @@ use super::costs::{self, Cost};
 use super::table::Table;
 use super::text::{self, grouped, more_rows, printable};
 use super::{View, events};
+use crate::profile::{EventKind, FunctionId};
 
 const TITLE: &str = "Flat profile";
 
-type Row = (u32, Cost);
+type Row = (FunctionId, Cost);
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     view.each_part(TITLE, out, |view, out| {
@@ -28,7 +29,7 @@ pub fn write_summary(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 
 /// Of the first `count` functions, as many as the view allows; and those whose calls were counted or that lead another event.
 fn write_rows(view: &View<'_>, count: usize, out: &mut dyn Write, footer: impl Fn(usize) -> String) -> io::Result<()> {
-    let is_notable = |function: &u32| {
+    let is_notable = |function: &FunctionId| {
         view.calls.contains_key(function)
             || view.other_events.iter().any(|other| other.ranking.first() == Some(function))
     };
@@ -59,7 +60,7 @@ pub(super) fn cost_columns<'a, K>(view: &'a View<'_>, rows: &'a [(K, Cost)]) -> 
     table.figures(["cumulative", unit], width, cumulative);
     table.figures(["self", unit], width, costs.clone().map(|cost| view.amount(cost.own.weight)));
     table.figures(["total", unit], width, costs.clone().map(|cost| view.amount(cost.total.weight)));
-    if view.event().is_wall {
+    if view.event().kind == EventKind::WallTime {
         let waiting = costs.map(|cost| percent(text::share(cost.total_waiting, cost.total.weight)));
         table.figures(["% total", "waiting"], 0, waiting);
     }
@@ -77,7 +78,7 @@ fn add_calls<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
     let rows = rows.iter().map(|(function, cost)| (view.calls.get(function).map(|calls| calls.total), cost));
     table.figures(["", "calls"], 0, rows.clone().map(|(calls, _)| calls.map(grouped).unwrap_or_default()));
     let units: &[_] =
-        if view.event().is_time { &[(1e9, " s"), (1e6, " ms"), (1e3, " µs"), (0.0, " ns")] } else { &[] };
+        if view.event().is_time() { &[(1e9, " s"), (1e6, " ms"), (1e3, " µs"), (0.0, " ns")] } else { &[] };
     let per_call = move |calls: Option<u64>, weight: u64| {
         let Some(each) = calls.filter(|&calls| calls > 0).map(|calls| weight as f64 / calls as f64) else {
             return String::new();
@@ -91,7 +92,7 @@ fn add_calls<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
 
 fn add_other_events<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
     for other in &view.other_events {
-        let event = &view.profile.header.events[other.index];
+        let event = &view.profile.header.events[other.id];
         let cells =
             rows.iter().map(|&(function, _)| text::amount(event, other.cost(function).own.weight, other.total.weight));
         table.figures([&printable(&event.name), &format!("self {}", text::unit(event))], 0, cells);

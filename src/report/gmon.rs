@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::call_tree::Item;
 use super::text::{clipped, printable};
 use super::{View, costs};
-use crate::profile::{Module, ModuleKind, programs_by_weight};
+use crate::profile::{FunctionId, Module, ModuleKind, programs_by_weight};
 
 const BIN_BYTES: u64 = 2;
 /// A longer stretch without samples starts a new histogram.
@@ -47,7 +47,7 @@ pub struct Gmon {
 
 /// Consecutive sampled addresses of one function.
 struct Stretch {
-    function: u32,
+    function: FunctionId,
     /// Addresses and their weights.
     places: Vec<(u64, u64)>,
 }
@@ -58,11 +58,11 @@ impl Gmon {
         let module = choose_module(view, module)?;
         let (event, total) = (view.event(), view.tree.total());
         let typical = (total.weight as f64 / total.samples.max(1) as f64).max(1.0);
-        let rate = if event.is_time { (1e9 / typical).round().max(1.0) as u32 } else { 1 };
-        let unit = if event.is_time { 1e9 / f64::from(rate) } else { typical };
+        let rate = if event.is_time() { (1e9 / typical).round().max(1.0) as u32 } else { 1 };
+        let unit = if event.is_time() { 1e9 / f64::from(rate) } else { typical };
         let count = |weight: u64| (weight as f64 / unit).round() as u64;
         let (bins, arcs, symbols, notes) = Default::default();
-        let mut gmon = Self { module: module.clone(), rate, is_time: event.is_time, bins, arcs, symbols, notes };
+        let mut gmon = Self { module: module.clone(), rate, is_time: event.is_time(), bins, arcs, symbols, notes };
 
         let (mut homes, mut inside) = (FxHashMap::default(), 0_u64);
         for Stretch { function, places } in stretches(view, module) {
@@ -207,25 +207,19 @@ fn choose_module<'a>(view: &View<'a>, wanted: Option<&str>) -> Result<&'a Module
 /// other functions, so their weight joins its heaviest.
 fn stretches(view: &View<'_>, module: &Module) -> Vec<Stretch> {
     let profile = view.profile;
-    let mut weights = vec![0_u64; profile.locations.len()];
-    for (leaf, tally) in
-        view.tallies().filter_map(|(source, tally)| Some((profile.leaf(source.stack)? as usize, tally)))
-    {
+    let mut weights = profile.locations.map(|_| 0_u64);
+    for (leaf, tally) in view.tallies().filter_map(|(key, tally)| Some((profile.leaf(key.stack)?, tally))) {
         weights[leaf] = weights[leaf].saturating_add(tally.weight);
     }
-    let mut places: Vec<_> = (0..profile.locations.len() as u32)
+    let mut places: Vec<_> = profile
+        .locations
+        .ids()
         .filter(|&location| profile.module_at(location).build() == module.build())
-        .map(|location| {
-            (
-                profile.locations[location as usize].address,
-                profile.function_at(location, false),
-                weights[location as usize],
-            )
-        })
+        .map(|location| (profile.locations[location].address, profile.function_at(location, false), weights[location]))
         .collect();
     places.sort_unstable();
     // A bin that two functions share is the later one's.
-    let mut next = (u64::MAX, u32::MAX);
+    let mut next = (u64::MAX, FunctionId(u32::MAX));
     for (address, function, _) in places.iter_mut().rev() {
         let latest = if *function == next.1 { next.0 } else { next.0.saturating_sub(BIN_BYTES) };
         *address = (*address).min(latest) / BIN_BYTES * BIN_BYTES;

@@ -9,8 +9,9 @@ use super::View;
 use super::call_tree::Item;
 use super::costs::{self, Cost};
 use super::text::{grouped, more_rows};
+use crate::profile::FunctionId;
 
-type Arcs = FxHashMap<u32, Vec<(Item, Cost)>>;
+type Arcs = FxHashMap<FunctionId, Vec<(Item, Cost)>>;
 
 const TITLE: &str = "Call graph";
 

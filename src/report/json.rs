@@ -7,7 +7,7 @@ use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
 use super::{View, caveats, costs, events};
-use crate::profile::{Tally, last_parts};
+use crate::profile::{EventKind, Tally, Unit, last_parts};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -59,7 +59,7 @@ struct Group<'a> {
 struct Event<'a> {
     name: &'a str,
     unit: &'static str,
-    via: &'a [String],
+    via: Vec<&'static str>,
     period: Option<u64>,
     frequency: Option<u64>,
     kernel: bool,
@@ -100,27 +100,34 @@ struct Function<'a> {
     ratios: BTreeMap<String, Option<f64>>,
 }
 
+pub(super) fn unit_name(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Nanoseconds => "ns",
+        Unit::Count => "count",
+    }
+}
+
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let profile = view.profile;
-    let events =
-        profile.header.events.iter().zip(&profile.events).filter(|(info, _)| !info.is_calls).map(|(info, summary)| {
-            Event {
-                name: &info.name,
-                unit: if info.is_time { "ns" } else { "count" },
-                via: &summary.totals.via,
-                period: (info.period != 0).then_some(info.period),
-                frequency: (info.frequency != 0).then_some(info.frequency),
-                kernel: !info.excludes_kernel,
-                polled: info.is_polled,
-                count: summary.totals.count,
-                samples: summary.sampled.samples,
-                weight: summary.sampled.weight,
-                lost: summary.totals.lost,
-                throttled: summary.totals.throttled,
-                truncated: summary.truncated,
-                unsampled: summary.unsampled(),
-            }
-        });
+    let events = profile.sampled_events().map(|(event, info)| {
+        let summary = &profile.summaries[event];
+        Event {
+            name: &info.name,
+            unit: unit_name(info.unit()),
+            via: summary.totals.via.iter().map(|via| via.name()).collect(),
+            period: (info.period != 0).then_some(info.period),
+            frequency: (info.frequency != 0).then_some(info.frequency),
+            kernel: !info.excludes_kernel,
+            polled: info.is_polled,
+            count: summary.totals.count,
+            samples: summary.sampled.samples,
+            weight: summary.sampled.weight,
+            lost: summary.totals.lost,
+            throttled: summary.totals.throttled,
+            truncated: summary.truncated,
+            unsampled: summary.unsampled(),
+        }
+    });
     let report = Report {
         schema: 1,
         command: &profile.header.command,
@@ -129,7 +136,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         events: events.collect(),
         runs: profile.runs.len(),
         hidden: Hidden { samples: view.hidden().samples, weight: view.hidden().weight },
-        notes: caveats::all(view),
+        notes: caveats::texts(view),
         functions: Functions(view),
         groups: view.options.by.map(|_| Groups(view)),
     };
@@ -157,9 +164,9 @@ impl Serialize for Functions<'_> {
 
 fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
     let profile = view.profile;
-    let ratios = events::ratios(view);
+    let (ratios, is_wall) = (events::ratios(view), view.event().kind == EventKind::WallTime);
     view.functions.iter().take(view.row_limit()).map(move |&(index, cost)| {
-        let function = &profile.functions[index as usize];
+        let function = &profile.functions[index];
         let path = profile.file(function.file);
         Function {
             name: view.labels.name(index),
@@ -174,8 +181,8 @@ fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
             total_weight: cost.total.weight,
             self_share: view.share(cost.own.weight),
             total_share: view.share(cost.total.weight),
-            self_waiting: view.event().is_wall.then_some(cost.own_waiting),
-            total_waiting: view.event().is_wall.then_some(cost.total_waiting),
+            self_waiting: is_wall.then_some(cost.own_waiting),
+            total_waiting: is_wall.then_some(cost.total_waiting),
             margin: costs::margin(view.share(cost.own.weight), view.tree.total()),
             calls: view.calls.get(&index).map(|calls| calls.total),
             callers: view.calls.get(&index).map(|calls| {
@@ -185,7 +192,7 @@ fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
             other_events: (view.other_events.iter())
                 .map(|other| {
                     let cost = other.cost(index);
-                    let name = profile.header.events[other.index].name.as_str();
+                    let name = profile.header.events[other.id].name.as_str();
                     (name, Weights { self_weight: cost.own.weight, total_weight: cost.total.weight })
                 })
                 .collect(),

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shorten;
-use crate::profile::{Profile, last_parts};
+use crate::profile::{FunctionId, Profile, Table, last_parts};
 
 const COMFORTABLE_LENGTH: usize = 60;
 /// Rather than show more than this to tell two functions apart, they are numbered.
@@ -11,9 +11,9 @@ const LONGEST_LABEL: usize = 130;
 
 pub struct Labels {
     /// Equal only where the full names are.
-    names: Vec<String>,
+    names: Table<FunctionId, String>,
     /// What tells a function from others of its name in its module, such as ` (a.c)`.
-    qualifiers: Vec<String>,
+    qualifiers: Table<FunctionId, String>,
 }
 
 impl Labels {
@@ -24,12 +24,12 @@ impl Labels {
         Self { names, qualifiers: qualifiers(profile) }
     }
 
-    pub fn name(&self, function: u32) -> &str {
-        &self.names[function as usize]
+    pub fn name(&self, function: FunctionId) -> &str {
+        &self.names[function]
     }
 
-    pub fn qualified(&self, function: u32) -> String {
-        format!("{}{}", self.name(function), self.qualifiers[function as usize])
+    pub fn qualified(&self, function: FunctionId) -> String {
+        format!("{}{}", self.name(function), self.qualifiers[function])
     }
 }
 
@@ -59,17 +59,14 @@ fn shortened<'a>(names: impl Iterator<Item = &'a str>) -> FxHashMap<&'a str, Str
     labels
 }
 
-fn qualifiers(profile: &Profile) -> Vec<String> {
-    let mut namesakes: FxHashMap<_, Vec<usize>> = FxHashMap::default();
-    for (index, function) in profile.functions.iter().enumerate() {
-        namesakes
-            .entry((function.name.as_str(), profile.modules[function.module as usize].name()))
-            .or_default()
-            .push(index);
+fn qualifiers(profile: &Profile) -> Table<FunctionId, String> {
+    let mut namesakes: FxHashMap<_, Vec<FunctionId>> = FxHashMap::default();
+    for (index, function) in profile.functions.entries() {
+        namesakes.entry((function.name.as_str(), profile.modules[function.module].name())).or_default().push(index);
     }
-    let mut qualifiers = vec![String::new(); profile.functions.len()];
+    let mut qualifiers = profile.functions.map(|_| String::new());
     for group in namesakes.into_values().filter(|group| group.len() > 1) {
-        let place = |index: usize, path_parts: usize, with_line: bool| {
+        let place = |index: FunctionId, path_parts: usize, with_line: bool| {
             let function = &profile.functions[index];
             let file = last_parts(profile.file(function.file)?, path_parts);
             Some(if with_line { format!(" ({file}:{})", function.line) } else { format!(" ({file})") })

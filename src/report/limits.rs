@@ -1,7 +1,7 @@
 //! Refuses a report that would be vastly larger than its profile, before any of it is built.
 
 use super::groups::{self, By};
-use crate::profile::{CUT_STACK, Frame, Profile, Source};
+use crate::profile::{EventId, Frame, LocationId, Profile, Table, TallyKey, ThreadId};
 
 const MOST_TREE_NODES: u64 = 30_000_000;
 /// A node counts once more for each this many bytes that a row about it may have.
@@ -28,48 +28,47 @@ pub enum TooLarge {
 }
 
 /// For each tally, the sum of `costs` over the locations of its stack.
-fn of_tallies(profile: &Profile, costs: &[u64]) -> impl Iterator<Item = u64> {
-    let mut sums = vec![0; 2];
-    profile.stacks[2..].iter().for_each(|top| sums.push(sums[top.parent as usize] + costs[top.location as usize]));
-    profile.tallies.keys().map(move |source| sums[source.stack as usize])
+fn of_tallies(profile: &Profile, costs: &Table<LocationId, u64>) -> impl Iterator<Item = u64> {
+    let sums = profile.fold_stacks(0, |sum, location| sum + costs[location]);
+    profile.tallies.keys().map(move |key| sums[key.stack])
 }
 
-fn of_locations(profile: &Profile, cost: impl Fn(&Frame) -> usize) -> Vec<u64> {
+fn of_locations(profile: &Profile, cost: impl Fn(&Frame) -> usize) -> Table<LocationId, u64> {
     let of_location = |location| profile.frames(location).iter().map(|frame| cost(frame) as u64).sum();
-    (0..profile.locations.len() as u32).map(of_location).collect()
+    profile.locations.ids().map(of_location).collect()
 }
 
 /// For every report.
 pub fn check_tree(profile: &Profile, by: Option<By>) -> Result<(), TooLarge> {
-    check_trees(profile, by, |source| (source.event, 0))
+    check_trees(profile, by, |key| (key.event, ThreadId(0)))
 }
 
 /// For the one with a tree for each thread, which starts anew whenever that is renamed.
 pub fn check_timeline(profile: &Profile) -> Result<(), TooLarge> {
-    check_trees(profile, None, |source| (source.event, source.thread))
+    check_trees(profile, None, |key| (key.event, key.thread))
 }
 
 /// Within a group, each value of `tree` has a tree.
-fn check_trees(profile: &Profile, by: Option<By>, tree: fn(&Source) -> (u32, u32)) -> Result<(), TooLarge> {
-    let events = &profile.header.events[profile.sampled_events()];
-    let columns: usize = events.iter().map(|event| BYTES_PER_EVENT + event.name.len() + event.generic_name.len()).sum();
+fn check_trees(profile: &Profile, by: Option<By>, tree: fn(&TallyKey) -> (EventId, ThreadId)) -> Result<(), TooLarge> {
+    let events = profile.sampled_events().map(|(_, event)| event);
+    let columns: usize = events.map(|event| BYTES_PER_EVENT + event.name.len() + event.generic_name.len()).sum();
     let costs = of_locations(profile, |frame| {
-        let function = &profile.functions[frame.function as usize];
-        1 + (columns + function.name.len() + profile.files[function.file as usize].len()) / BYTES_PER_NODE
+        let function = &profile.functions[frame.function];
+        1 + (columns + function.name.len() + profile.files[function.file].len()) / BYTES_PER_NODE
     });
     let root = 1 + (columns / BYTES_PER_NODE) as u64;
     if of_tallies(profile, &costs).fold(0, |all: u64, cost| all.saturating_add(root + cost)) <= MOST_TREE_NODES {
         return Ok(());
     }
-    let (mut last_tree, mut trees, mut nodes) = (vec![0_u32; profile.stacks.len()], 0, 0);
-    for mut group in groups::split(profile, 0, by) {
-        group.tallies.sort_by_key(|(source, _)| tree(source));
+    let (mut last_tree, mut trees, mut nodes) = (profile.stacks.map(|_| 0_u32), 0, 0);
+    for mut group in groups::split(profile, EventId(0), by) {
+        group.tallies.sort_by_key(|(key, _)| tree(key));
         for tallies in group.tallies.chunk_by(|a, b| tree(&a.0) == tree(&b.0)) {
             (trees, nodes) = (trees + 1, nodes + root);
-            for mut stack in tallies.iter().map(|(source, _)| source.stack) {
-                while stack > CUT_STACK && std::mem::replace(&mut last_tree[stack as usize], trees) != trees {
-                    let top = profile.stacks[stack as usize];
-                    (stack, nodes) = (top.parent, nodes + costs[top.location as usize]);
+            for mut stack in tallies.iter().map(|(key, _)| key.stack) {
+                while !stack.is_root() && std::mem::replace(&mut last_tree[stack], trees) != trees {
+                    let top = profile.stacks[stack];
+                    (stack, nodes) = (top.parent, nodes + costs[top.location]);
                 }
                 if nodes > MOST_TREE_NODES {
                     return Err(TooLarge::Tree);
@@ -82,8 +81,7 @@ fn check_trees(profile: &Profile, by: Option<By>, tree: fn(&Source) -> (u32, u32
 
 /// For those that go through each stack from end to end.
 pub fn check_stacks(profile: &Profile) -> Result<(), TooLarge> {
-    let costs =
-        of_locations(profile, |frame| 1 + profile.functions[frame.function as usize].name.len() / BYTES_PER_FRAME);
+    let costs = of_locations(profile, |frame| 1 + profile.functions[frame.function].name.len() / BYTES_PER_FRAME);
     let add =
         |all: u64, cost| Some(all + cost).filter(|&all| cost <= MOST_FRAMES_IN_A_STACK && all <= MOST_SPELLED_FRAMES);
     of_tallies(profile, &costs).try_fold(0, add).map(drop).ok_or(TooLarge::Stacks)
@@ -100,24 +98,21 @@ pub fn check_runs(profile: &Profile) -> Result<(), TooLarge> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::{Additions, Chunk, EventInfo, Header, Module, Sample, Thread};
+    use crate::profile::tests::{builder, built};
+    use crate::profile::{FunctionId, Sample, StackId, Thread};
 
     /// One recursion, with samples in each of `threads` at each of its last `tallied` levels.
-    fn recursion(depth: u32, threads: u32, tallied: u32) -> Profile {
-        let rest = Chunk {
-            header: Some(Header { events: vec![EventInfo::default()], ..Header::default() }),
-            modules: vec![Module::default()],
-            threads: (0..threads).map(|tid| Thread { tid, ..Thread::default() }).collect(),
-            ..Chunk::default()
-        };
-        let sample = |thread, stack| Sample { microseconds: 0, event: 0, thread, cpu: 0, stack, weight: 1 };
-        let samples = (0..threads).flat_map(|thread| (0..tallied).map(move |up| sample(thread, depth + 1 - up)));
-        let stacks = (1..=depth).map(|parent| (parent, 0)).collect();
-        let mut profile = Profile::default();
-        let all = Additions { rest, locations: vec![(0, 0)], names: Vec::new(), stacks, samples: samples.collect() };
-        profile.add(all, |sample, _| Some(sample)).unwrap();
-        profile.conclude();
-        profile
+    fn recursion(depth: usize, threads: u32, tallied: u32) -> Profile {
+        let (mut builder, module) = builder();
+        let location = builder.add_location(module, 0);
+        let deepest = builder.stack(false, std::iter::repeat_n(location, depth));
+        for tid in 0..threads {
+            let thread = builder.add_thread(Thread { tid, ..Thread::default() });
+            for stack in (0..tallied).map(|up| StackId(deepest.0 - up)) {
+                builder.add_sample(Sample { thread, stack, weight: 1, ..Sample::default() });
+            }
+        }
+        built(builder)
     }
 
     #[test]
@@ -137,7 +132,7 @@ mod tests {
     fn a_long_name_counts_wherever_it_would_be_repeated() {
         let checks = |depth, length| {
             let mut profile = recursion(depth, 1, 1);
-            profile.functions[0].name = "f".repeat(length);
+            profile.functions[FunctionId(0)].name = "f".repeat(length);
             (check_tree(&profile, None), check_stacks(&profile))
         };
         assert_eq!(checks(500_000, 500), (Ok(()), Ok(())));

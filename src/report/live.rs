@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::call_tree::Item;
 use super::costs::{self, Cost};
 use super::{Options, View};
-use crate::profile::{Additions, Chunk, End, Profile, Source, Tally, Writer};
+use crate::profile::{Chunk, End, EventId, FunctionId, ModuleId, Note, NoteKind, Profile, Tally, TallyKey, Writer};
 
 /// A sample counts half as much after this long.
 const HALF_LIFE: Duration = Duration::from_secs(2);
@@ -22,9 +22,9 @@ const MOST_KEPT_SAMPLES: usize = 1_000_000;
 pub struct Live {
     profile: Profile,
     /// Samples and their weight.
-    recent: FxHashMap<Source, (f64, f64)>,
+    recent: FxHashMap<TallyKey, (f64, f64)>,
     /// Everything that a saved profile refers to.
-    chunks: VecDeque<Additions>,
+    chunks: VecDeque<Chunk>,
     kept_samples: usize,
     has_dropped_samples: bool,
 }
@@ -32,7 +32,7 @@ pub struct Live {
 #[derive(Clone)]
 pub struct Row {
     /// `None` for a stack's root.
-    pub function: Option<(u32, String)>,
+    pub function: Option<(ModuleId, String)>,
     pub name: String,
     pub module: String,
     pub own: f64,
@@ -48,13 +48,15 @@ pub struct Snapshot {
 }
 
 impl Live {
-    pub fn add(&mut self, chunk: Additions) {
-        if chunk.rest.header.is_some() {
+    pub fn add(&mut self, chunk: Chunk) {
+        if chunk.header.is_some() {
             *self = Self::default();
         }
         let _ = self.profile.add(chunk.clone(), |sample, _| {
-            let (samples, weight) =
-                self.recent.entry(Source { event: sample.event, thread: 0, cpu: 0, stack: sample.stack }).or_default();
+            let (samples, weight) = self
+                .recent
+                .entry(TallyKey { event: sample.event, stack: sample.stack, ..TallyKey::default() })
+                .or_default();
             (*samples, *weight) = (*samples + 1.0, *weight + sample.weight as f64);
             None
         });
@@ -65,10 +67,10 @@ impl Live {
                 break;
             }
             self.kept_samples -= std::mem::take(&mut old.samples).len();
-            old.rest.totals.clear();
+            old.totals.clear();
             self.has_dropped_samples = true;
         }
-        self.chunks.retain(|chunk| *chunk != Additions::default());
+        self.chunks.retain(|chunk| *chunk != Chunk::default());
     }
 
     pub fn age(&mut self, elapsed: Duration) {
@@ -79,28 +81,25 @@ impl Live {
         });
     }
 
-    pub fn event_count(&self) -> usize {
-        self.profile.events.len()
+    pub fn events(&self) -> impl Iterator<Item = EventId> + use<> {
+        self.profile.header.events.ids()
     }
 
     /// `opened` is the function whose callers and callees are wanted.
-    pub fn snapshot(&self, event: usize, opened: Option<&(u32, String)>) -> Snapshot {
-        if event >= self.event_count() {
+    pub fn snapshot(&self, event: EventId, opened: Option<&(ModuleId, String)>) -> Snapshot {
+        if event >= self.profile.header.events.next_id() {
             return Snapshot::default();
         }
         let mut profile = self.profile.clone();
-        let tally = |(source, (samples, weight)): (&Source, &(f64, f64))| {
-            (
-                *source,
-                Tally { samples: samples.ceil() as u64, weight: (weight * PRECISION) as u64, weight_squared: 1.0 },
-            )
+        let tally = |(key, (samples, weight)): (&TallyKey, &(f64, f64))| {
+            (*key, Tally { samples: samples.ceil() as u64, weight: (weight * PRECISION) as u64, weight_squared: 1.0 })
         };
         profile.tallies = self.recent.iter().map(tally).collect();
-        profile.conclude();
+        profile.finish();
         let view = View::new(&profile, Options { event, ..Options::default() });
         // A function's number can change between snapshots, and its module and label don't.
         let identity =
-            |function: u32| (profile.functions[function as usize].module, view.label(Item::Function(function)));
+            |function: FunctionId| (profile.functions[function].module, view.label(Item::Function(function)));
         let row = |item: Item, cost: &Cost| {
             let function = if let Item::Function(function) = item { Some(function) } else { None };
             let module = function.map(|function| view.module_label(function)).unwrap_or_default();
@@ -112,7 +111,7 @@ impl Live {
                 total: view.share(cost.total.weight),
             }
         };
-        let samples = super::text::counted(profile.events[event].sampled.samples, "sample");
+        let samples = super::text::counted(profile.summaries[event].sampled.samples, "sample");
         let mut snapshot = Snapshot {
             title: format!(
                 "{}: {samples} of {}; {}",
@@ -142,10 +141,8 @@ impl Live {
     pub fn save(&self, output: impl Write) -> io::Result<()> {
         let mut writer = Writer::new(output)?;
         self.chunks.iter().try_for_each(|chunk| writer.append(chunk))?;
-        let mut last = Chunk { end: Some(End::default()), ..Chunk::default() };
-        if self.has_dropped_samples {
-            last.warnings.push("top keeps only the latest million samples, and the rest of the total is older".into());
-        }
-        writer.append(&Additions { rest: last, ..Additions::default() })
+        let text = "top keeps only the latest million samples, and the rest of the total is older";
+        let notes = Vec::from_iter(self.has_dropped_samples.then(|| Note::new(NoteKind::Loss, text)));
+        writer.append(&Chunk { notes, end: Some(End::default()), ..Chunk::default() })
     }
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::labels::Labels;
 use super::text::printable;
 use super::{View, caveats};
-use crate::profile::{Profile, Source};
+use crate::profile::{FileId, Profile, TallyKey};
 
 /// A part of the message. Parts that are written one after another read as one.
 #[derive(Message)]
@@ -141,34 +141,34 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 
     let events = profile.sampled_events();
     let tallies = view.groups.iter().flat_map(|group| &group.tallies);
-    for &(Source { event, thread, cpu, stack }, tally) in
-        tallies.filter(|(source, _)| events.contains(&(source.event as usize)))
+    for &(TallyKey { event, thread, cpu, stack, .. }, tally) in
+        tallies.filter(|(key, _)| profile.event(key.event).is_sampled())
     {
-        let thread = &profile.threads[thread as usize];
+        let thread = &profile.threads[thread];
         let (pid, tid, cpu) = (thread.pid.to_string(), thread.tid.to_string(), cpu.to_string());
         let labels = [("process", &thread.process), ("pid", &pid), ("thread", &thread.name), ("tid", &tid)].into_iter();
         let labels = labels.chain((view.options.by == Some(super::By::Cpu)).then_some(("cpu", &cpu)));
-        let locations = profile.walk(stack).map(|location| u64::from(location) + 1);
+        let locations = profile.walk(stack).map(|location| u64::from(location.0) + 1);
         let sample = Sample {
-            locations: locations.chain(profile.stacks[stack as usize].is_cut.then_some(truncated)).collect(),
-            values: events.clone().map(|index| if index == event as usize { tally.weight } else { 0 }).collect(),
+            locations: locations.chain(profile.stacks[stack].is_cut.then_some(truncated)).collect(),
+            values: events.clone().map(|(id, _)| if id == event { tally.weight } else { 0 }).collect(),
             labels: labels.map(|(key, text)| Label { key: strings.number(key), text: strings.number(text) }).collect(),
         };
         out.write_all(&Part { samples: vec![sample], ..Part::default() }.encode_to_vec())?;
     }
 
-    rest.sample_types = (profile.header.events[events].iter())
-        .map(|event| ValueType {
+    rest.sample_types = events
+        .map(|(_, event)| ValueType {
             name: strings.number(&event.name),
-            unit: strings.number(if event.is_time { "nanoseconds" } else { "count" }),
+            unit: strings.number(if event.is_time() { "nanoseconds" } else { "count" }),
         })
         .collect();
-    let (shown, total) = (rest.sample_types[view.options.event], view.tree.total());
+    let (shown, total) = (rest.sample_types[view.options.event.0 as usize], view.tree.total());
     (rest.default_sample_type, rest.period_type) = (shown.name, Some(shown));
     rest.period = total.weight.checked_div(total.samples).unwrap_or(0);
     (rest.time_ns, rest.duration_ns) =
         (profile.header.started_unix_ns, profile.end.as_ref().map_or(0, |end| end.elapsed_ns));
-    rest.comments = caveats::all(view).iter().map(|note| strings.number(note)).collect();
+    rest.comments = caveats::texts(view).iter().map(|note| strings.number(note)).collect();
     rest.strings = strings.all;
     out.write_all(&rest.encode_to_vec())?;
     out.finish().map(drop)
@@ -178,7 +178,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 fn code(profile: &Profile, with_inlined: bool, strings: &mut Strings) -> Part {
     let (mut part, labels) = (Part::default(), Labels::new(profile, true));
     // pprof takes the first mapping for the program.
-    let mut modules: Vec<_> = (1..).zip(&profile.modules).collect();
+    let mut modules: Vec<_> = (1..).zip(profile.modules.iter()).collect();
     modules.sort_by_key(|(_, module)| !module.is_program);
     for (id, module) in modules {
         let build_id: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
@@ -195,17 +195,17 @@ fn code(profile: &Profile, with_inlined: bool, strings: &mut Strings) -> Part {
     }
     // A line takes its file from its function, so a function has an entry for each file that it has lines in.
     let mut functions = FxHashMap::default();
-    for (index, location) in (0..).zip(&profile.locations) {
+    for (index, location) in profile.locations.entries() {
         let mut lines = Vec::new();
         for frame in profile.frames_shown(index, with_inlined) {
-            let declared = &profile.functions[frame.function as usize];
-            let file = if frame.file == 0 { declared.file } else { frame.file };
+            let declared = &profile.functions[frame.function];
+            let file = if frame.file == FileId::UNKNOWN { declared.file } else { frame.file };
             let function = *functions.entry((frame.function, file)).or_insert_with(|| {
                 let (id, name) = (part.functions.len() as u64 + 1, strings.number(&labels.qualified(frame.function)));
                 part.functions.push(Function {
                     id,
                     name,
-                    file: strings.number(&profile.files[file as usize]),
+                    file: strings.number(&profile.files[file]),
                     line: declared.line,
                 });
                 id
@@ -213,8 +213,8 @@ fn code(profile: &Profile, with_inlined: bool, strings: &mut Strings) -> Part {
             lines.push(Line { function, line: frame.line });
         }
         part.locations.push(Location {
-            id: u64::from(index) + 1,
-            mapping: u64::from(location.module) + 1,
+            id: u64::from(index.0) + 1,
+            mapping: u64::from(location.module.0) + 1,
             address: location.address,
             lines,
         });

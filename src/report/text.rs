@@ -43,14 +43,14 @@ pub fn share(part: u64, whole: u64) -> f64 {
 /// Seconds or a count, without the unit, as precise as suits a part of `total`.
 pub fn amount(event: &EventInfo, weight: u64, total: u64) -> String {
     match total {
-        _ if !event.is_time => grouped(weight),
+        _ if !event.is_time() => grouped(weight),
         0..1_000_000_000 => format!("{:.3}", weight as f64 / 1e9),
         _ => format!("{:.2}", weight as f64 / 1e9),
     }
 }
 
 pub fn unit(event: &EventInfo) -> &'static str {
-    if event.is_time { "seconds" } else { "count" }
+    if event.is_time() { "seconds" } else { "count" }
 }
 
 /// The line that ends a list of which `hidden` rows were left out.

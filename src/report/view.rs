@@ -13,11 +13,11 @@ use super::events::OtherEvent;
 use super::groups::{self, By, Group};
 use super::labels::Labels;
 use super::text::{amount, command_line, counted, grouped, printable, share, unit};
-use crate::profile::{EventInfo, Frame, Profile, Source, Tally};
+use crate::profile::{EventId, EventInfo, EventKind, Frame, FunctionId, Profile, Tally, TallyKey};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    pub event: usize,
+    pub event: EventId,
     /// Also add up the other events, for formats that can show them side by side.
     pub with_other_events: bool,
     pub by: Option<By>,
@@ -36,9 +36,9 @@ pub struct View<'a> {
     pub(super) groups: Vec<Group>,
     /// For a part, the total of all parts.
     whole: Option<Tally>,
-    pub(super) functions: Vec<(u32, Cost)>,
+    pub(super) functions: Vec<(FunctionId, Cost)>,
     pub(super) other_events: Vec<OtherEvent>,
-    pub(super) calls: FxHashMap<u32, Calls>,
+    pub(super) calls: FxHashMap<FunctionId, Calls>,
 }
 
 impl<'a> View<'a> {
@@ -56,19 +56,17 @@ impl<'a> View<'a> {
         groups: Vec<Group>,
         whole: Option<Tally>,
     ) -> Self {
-        let tree_of = |event: usize| {
-            CallTree::new(
-                profile,
-                &groups,
-                Grain::Functions,
-                !options.no_inline,
-                &mut placements.borrow_mut(),
-                |source| source.event as usize == event,
-            )
+        let tree_of = |event: EventId| {
+            CallTree::new(profile, &groups, Grain::Functions, !options.no_inline, &mut placements.borrow_mut(), |key| {
+                key.event == event
+            })
         };
-        let others = profile.sampled_events().filter(|&event| options.with_other_events && event != options.event);
+        let others = profile
+            .sampled_events()
+            .map(|(event, _)| event)
+            .filter(|&event| options.with_other_events && event != options.event);
         let other_events: Vec<_> = others.map(|event| OtherEvent::new(event, &tree_of(event))).collect();
-        let is_everything = whole.is_none() && profile.narrowed_by.is_none();
+        let is_everything = whole.is_none() && profile.filtered_by.is_none();
         let calls = calls::by_function(profile, &groups, !options.no_inline, is_everything);
         let tree = tree_of(options.event);
         let mut functions = costs::by_function(&tree);
@@ -84,8 +82,8 @@ impl<'a> View<'a> {
     }
 
     /// Another tree of this view's event, from the tallies that `is_wanted` accepts.
-    pub(super) fn tree_of(&self, grain: Grain, is_wanted: impl Fn(&Source) -> bool) -> CallTree {
-        let is_wanted = |source: &Source| source.event as usize == self.options.event && is_wanted(source);
+    pub(super) fn tree_of(&self, grain: Grain, is_wanted: impl Fn(&TallyKey) -> bool) -> CallTree {
+        let is_wanted = |key: &TallyKey| key.event == self.options.event && is_wanted(key);
         CallTree::new(
             self.profile,
             &self.groups,
@@ -97,11 +95,8 @@ impl<'a> View<'a> {
     }
 
     /// Those of this view's event, in a fixed order.
-    pub(super) fn tallies(&self) -> impl Iterator<Item = &(Source, Tally)> {
-        self.groups
-            .iter()
-            .flat_map(|group| &group.tallies)
-            .filter(|(source, _)| source.event as usize == self.options.event)
+    pub(super) fn tallies(&self) -> impl Iterator<Item = &(TallyKey, Tally)> {
+        self.groups.iter().flat_map(|group| &group.tallies).filter(|(key, _)| key.event == self.options.event)
     }
 
     /// Under `--by`, a view of each group, with its key. Shares in it are of the group.
@@ -139,7 +134,7 @@ impl<'a> View<'a> {
 
     /// What the filters left out.
     pub(super) fn hidden(&self) -> Tally {
-        let (all, shown) = (self.profile.events[self.options.event].sampled, self.tree.total());
+        let (all, shown) = (self.profile.summaries[self.options.event].sampled, self.tree.total());
         Tally {
             samples: all.samples.saturating_sub(shown.samples),
             weight: all.weight.saturating_sub(shown.weight),
@@ -149,6 +144,11 @@ impl<'a> View<'a> {
 
     pub(super) fn event(&self) -> &EventInfo {
         &self.profile.header.events[self.options.event]
+    }
+
+    /// The view's own event, and then the others that it has added up.
+    pub(super) fn shown_events(&self) -> impl Iterator<Item = EventId> {
+        [self.options.event].into_iter().chain(self.other_events.iter().map(|other| other.id))
     }
 
     pub(super) fn share(&self, weight: u64) -> f64 {
@@ -177,8 +177,11 @@ impl<'a> View<'a> {
     pub(super) fn label(&self, item: Item) -> String {
         match item {
             Item::Root => "<spontaneous>".into(),
-            Item::Process(group) if self.options.by == Some(By::Cpu) => By::Cpu.title(&self.groups[group as usize].key),
-            Item::Process(group) => printable(&self.groups[group as usize].key).into(),
+            Item::Process(group) => match (self.options.by, &self.groups[group as usize].key) {
+                // These keys may be bare numbers.
+                (Some(by @ (By::Cpu | By::Label(_))), key) => by.title(key),
+                (_, key) => printable(key).into(),
+            },
             Item::Waiting => "[waiting]".into(),
             Item::Truncated => "[truncated]".into(),
             Item::Function(function) | Item::Line(Frame { function, .. }) => {
@@ -188,7 +191,7 @@ impl<'a> View<'a> {
         }
     }
 
-    pub(super) fn module_label(&self, function: u32) -> String {
+    pub(super) fn module_label(&self, function: FunctionId) -> String {
         printable(self.profile.module_of(function).name()).into()
     }
 
@@ -201,27 +204,27 @@ impl<'a> View<'a> {
         let (event, total) = (self.event(), self.tree.total());
         let name = printable(&event.name);
         let amount = self.amount(total.weight)
-            + &match (event.is_wall, event.is_time) {
-                (true, _) => format!(
+            + &match event.kind {
+                EventKind::WallTime => format!(
                     " s in all threads, {:.1}% of it waiting",
                     100.0 * self.share(self.tree.nodes[0].total_waiting)
                 ),
-                (false, true) => " s CPU".into(),
-                (false, false) => " events".into(),
+                EventKind::CpuTime => " s CPU".into(),
+                EventKind::Occurrences | EventKind::Calls => " events".into(),
             };
         let runs = Some(self.profile.runs.len()).filter(|&runs| runs > 1).map(|runs| format!(" in {runs} runs"));
         let amount = amount + &runs.unwrap_or_default();
         let pace = match event.period {
             0 if event.frequency == 0 => " at several rates".into(),
             0 => format!(" at {} Hz", grouped(event.frequency)),
-            period => format!(", one per {}{}", grouped(period), if event.is_time { " ns" } else { "" }),
+            period => format!(", one per {}{}", grouped(period), if event.is_time() { " ns" } else { "" }),
         };
         format!("{amount}, {} of {name}{pace}", counted(total.samples, "sample"))
     }
 
     /// `99.8% of stacks are whole, 0 samples lost`.
     pub(super) fn quality(&self) -> String {
-        let event = &self.profile.events[self.options.event];
+        let event = &self.profile.summaries[self.options.event];
         let lost = format!("{} lost", counted(event.totals.lost, "sample"));
         // Rounded down, so that 100% means all.
         match ((event.sampled.samples - event.truncated).saturating_mul(1000)).checked_div(event.sampled.samples) {
@@ -244,7 +247,7 @@ impl<'a> View<'a> {
         for other in &self.other_events {
             heading += &format!("Also {}\n", other.measurement(self.profile));
         }
-        for caveat in super::caveats::all(self) {
+        for caveat in super::caveats::texts(self) {
             heading += &format!("Note: {caveat}\n");
         }
         heading

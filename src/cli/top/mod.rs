@@ -14,7 +14,7 @@ use super::profile_file::DEFAULT_PROFILE;
 use super::sampling::{SamplingArgs, Setup};
 use super::target::TargetArgs;
 use super::units;
-use crate::profile::Additions;
+use crate::profile::Chunk;
 use crate::record::{Conclusion, Destination, Recorder};
 use crate::report::live::Live;
 use crate::sampler::{Backlog, Hint, Observer, Record, Schedule, Session, Signals, Status, Streams};
@@ -113,7 +113,7 @@ pub fn run(args: &Args) -> Result<()> {
         .context("cannot draw")
 }
 
-fn print_tables(args: &Args, chunks: &Receiver<Additions>) -> io::Result<()> {
+fn print_tables(args: &Args, chunks: &Receiver<Chunk>) -> io::Result<()> {
     let mut live = Live::default();
     let mut due = Instant::now() + args.interval;
     loop {
@@ -125,7 +125,7 @@ fn print_tables(args: &Args, chunks: &Receiver<Additions>) -> io::Result<()> {
             Err(error) => error == RecvTimeoutError::Disconnected,
         };
         let mut out = io::stdout().lock();
-        for snapshot in (0..live.event_count()).map(|event| live.snapshot(event, None)) {
+        for snapshot in live.events().map(|event| live.snapshot(event, None)) {
             writeln!(out, "{}\n  self   total  {:50}  module", snapshot.title, "name")?;
             for row in snapshot.rows.iter().take(if args.rows == 0 { usize::MAX } else { args.rows }) {
                 writeln!(out, "{:5.1}%  {:5.1}%  {:50}  {}", 100.0 * row.own, 100.0 * row.total, row.name, row.module)?;

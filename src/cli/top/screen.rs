@@ -13,7 +13,7 @@ use ratatui::widgets::{self, Table, TableState};
 
 use super::Args;
 use crate::cli::output::{PRIVATE, PendingFile, reason};
-use crate::profile::Additions;
+use crate::profile::{Chunk, EventId, ModuleId};
 use crate::report::live::{Live, Row, Snapshot};
 
 const KEYS: &str = "Enter callers  s sort  / filter  e event  p pause  w save  q quit";
@@ -22,18 +22,18 @@ const KEYS: &str = "Enter callers  s sort  / filter  e event  p pause  w save  q
 struct Screen {
     live: Live,
     snapshot: Snapshot,
-    event: usize,
+    event: EventId,
     sorts_by_total: bool,
     is_paused: bool,
     filter: String,
     is_typing: bool,
     /// The function whose callers and callees are shown.
-    opened: Option<(u32, String)>,
+    opened: Option<(ModuleId, String)>,
     table: TableState,
     message: String,
 }
 
-pub fn show(args: &Args, chunks: &Receiver<Additions>) -> io::Result<()> {
+pub fn show(args: &Args, chunks: &Receiver<Chunk>) -> io::Result<()> {
     // A panic restores the terminal too, through the hook that this installs.
     let shown = ratatui::try_init().and_then(|mut terminal| {
         let mut screen = Screen { table: TableState::new().with_selected(0), ..Screen::default() };
@@ -70,7 +70,7 @@ impl Screen {
         self.snapshot = self.live.snapshot(self.event, self.opened.as_ref());
     }
 
-    /// Each with what it is to the opened function.
+    /// While a function is open, each row comes with its role: caller or callee.
     fn rows(&self) -> Vec<(&'static str, &Row)> {
         if self.opened.is_some() {
             let callers = self.snapshot.callers.iter().map(|row| ("caller  ", row));
@@ -99,7 +99,9 @@ impl Screen {
             KeyCode::Enter | KeyCode::Right => {
                 let chosen =
                     self.rows().get(self.table.selected().unwrap_or(0)).and_then(|(_, row)| row.function.clone());
-                chosen.into_iter().for_each(|function| self.open(Some(function)));
+                if chosen.is_some() {
+                    self.open(chosen);
+                }
             }
             KeyCode::Up => self.table.select_previous(),
             KeyCode::Down => self.table.select_next(),
@@ -111,7 +113,7 @@ impl Screen {
                 'p' | ' ' => self.is_paused ^= true,
                 '/' => (self.is_typing, self.opened) = (true, None),
                 'e' => {
-                    self.event = (self.event + 1) % self.live.event_count().max(1);
+                    self.event = self.live.events().find(|&event| event > self.event).unwrap_or_default();
                     self.update();
                 }
                 'w' => self.save(args),
@@ -122,7 +124,7 @@ impl Screen {
         true
     }
 
-    fn open(&mut self, function: Option<(u32, String)>) {
+    fn open(&mut self, function: Option<(ModuleId, String)>) {
         self.opened = function;
         self.table.select_first();
         self.update();

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::{Comparison, Row};
+use crate::report::json::unit_name;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -68,7 +69,7 @@ pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()>
         let index = row.function?;
         Some(Function {
             name: view.labels.name(index),
-            full_name: &view.profile.functions[index as usize].name,
+            full_name: &view.profile.functions[index].name,
             module: view.profile.module_of(index).name(),
             figures: figures(row),
         })
@@ -76,7 +77,7 @@ pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()>
     let report = Report {
         schema: 1,
         event: &view.event().name,
-        unit: if view.event().is_time { "ns" } else { "count" },
+        unit: unit_name(view.event().unit()),
         old: Side { file: &names[0], runs: sides.old.len() },
         new: Side { file: &names[1], runs: sides.new.len() },
         knows_spread: comparison.knows_spread(),

@@ -4,13 +4,11 @@ pub mod json;
 mod statistics;
 pub mod text;
 
-use std::ops::Range;
-
 use rustc_hash::FxHashMap;
 
 use self::statistics::{Change, Observations};
 use super::View;
-use crate::profile::{Profile, Tally};
+use crate::profile::{FunctionId, Note, NoteKind, Profile, RunId, Tally};
 
 /// The chance that any interval of a comparison misses its true change.
 const RISK: f64 = 0.05;
@@ -21,23 +19,22 @@ const MATTERING_SHARE: f64 = 0.02;
 
 /// The runs of a sum that are compared.
 pub struct Sides {
-    pub old: Vec<u32>,
-    pub new: Vec<u32>,
+    pub old: Vec<RunId>,
+    pub new: Vec<RunId>,
 }
 
 impl Sides {
     /// Runs that were cut short are left out where there are whole ones, and the profile is told so.
-    pub fn new(profile: &mut Profile, first_new_run: u32) -> Self {
-        let ranges = [("old", 0..first_new_run), ("new", first_new_run..profile.runs.len() as u32)];
-        let [old, new] = ranges.map(|(name, runs): (_, Range<u32>)| {
-            let whole: Vec<_> = runs.clone().filter(|&run| !profile.runs[run as usize].is_cut_short).collect();
+    pub fn new(profile: &mut Profile, first_new_run: RunId) -> Self {
+        let (old, new) = profile.runs.ids().partition(|&run| run < first_new_run);
+        let [old, new] = [("old", old), ("new", new)].map(|(name, runs): (_, Vec<RunId>)| {
+            let whole: Vec<_> = runs.iter().copied().filter(|&run| !profile.runs[run].is_cut_short).collect();
+            let mut note = |text: String| profile.notes.push(Note::new(NoteKind::Comparison, text));
             if whole.is_empty() {
-                profile
-                    .warnings
-                    .push(format!("the {name} recording was cut short, so its costs are too low; record it again"));
-                return runs.collect();
+                note(format!("the {name} recording was cut short, so its costs are too low; record it again"));
+                return runs;
             } else if whole.len() < runs.len() {
-                profile.warnings.push(format!("a run of the {name} profile was cut short, and is left out"));
+                note(format!("a run of the {name} profile was cut short, and is left out"));
             }
             whole
         });
@@ -47,7 +44,7 @@ impl Sides {
 
 pub struct Row {
     /// `None` for the total.
-    function: Option<u32>,
+    function: Option<FunctionId>,
     change: Change,
     fails: bool,
 }
@@ -67,23 +64,23 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     pub fn new(view: &'a View<'a>, sides: &'a Sides, names: [String; 2], limit: Option<f64>) -> Self {
         let profile = view.profile;
-        let mut costs: FxHashMap<u32, FxHashMap<u32, f64>> = FxHashMap::default();
-        let mut totals = vec![Tally::default(); profile.runs.len()];
-        for &(source, tally) in view.tallies() {
-            let run = profile.threads[source.thread as usize].run;
-            totals[run as usize] += tally;
-            if let Some(leaf) = profile.leaf(source.stack) {
+        let mut costs: FxHashMap<FunctionId, FxHashMap<RunId, f64>> = FxHashMap::default();
+        let mut totals = profile.runs.map(|_| Tally::default());
+        for &(key, tally) in view.tallies() {
+            let run = profile.threads[key.thread].run;
+            totals[run] += tally;
+            if let Some(leaf) = profile.leaf(key.stack) {
                 let function = profile.function_at(leaf, !view.options.no_inline);
                 *costs.entry(function).or_default().entry(run).or_default() += tally.weight as f64;
             }
         }
         let sample_weight = |all: Tally| (all.weight > 0).then(|| all.weight_squared / all.weight as f64);
         let weights = [&sides.old, &sides.new].map(|runs| {
-            let own = sample_weight(runs.iter().map(|&run| totals[run as usize]).sum());
+            let own = sample_weight(runs.iter().map(|&run| totals[run]).sum());
             own.or(sample_weight(view.tree.total())).unwrap_or(1.0)
         });
-        let change = |cost: &dyn Fn(u32) -> f64, risk: f64| {
-            let side = |runs: &[u32], sample_weight| Observations {
+        let change = |cost: &dyn Fn(RunId) -> f64, risk: f64| {
+            let side = |runs: &[RunId], sample_weight| Observations {
                 costs: runs.iter().map(|&run| cost(run)).collect(),
                 sample_weight,
             };
@@ -91,16 +88,16 @@ impl<'a> Comparison<'a> {
         };
 
         // The counter also knows what no sample stands for, such as time in a forbidden kernel.
-        let is_counted = profile.narrowed_by.is_none() && !profile.header.covers_whole_cpus;
-        let run_total = |run: u32| {
-            let counted = if is_counted { profile.runs[run as usize].counts[view.options.event] } else { 0 };
-            counted.max(totals[run as usize].weight) as f64
+        let is_counted = profile.filtered_by.is_none() && !profile.header.covers_whole_cpus;
+        let run_total = |run: RunId| {
+            let counted = if is_counted { profile.runs[run].count(view.options.event) } else { 0 };
+            counted.max(totals[run].weight) as f64
         };
         let total = change(&run_total, RISK * TOTAL_PART_OF_RISK);
         let exceeds =
             |change: &Change| limit.is_some_and(|limit| change.amount() - change.margin > change.old * limit / 100.0);
 
-        let row = |(&function, by_run): (&u32, &FxHashMap<u32, f64>)| {
+        let row = |(&function, by_run): (&FunctionId, &FxHashMap<RunId, f64>)| {
             // Sharing the risk mostly by size keeps a thousand small functions from hiding a change in a large one.
             let share = by_run.values().sum::<f64>() / view.tree.total().weight.max(1) as f64;
             let risk = RISK * (1.0 - TOTAL_PART_OF_RISK) * (0.8 * share + 0.2 / costs.len() as f64);
@@ -143,7 +140,7 @@ impl<'a> Comparison<'a> {
             ),
             _ => None,
         };
-        spread.map(String::from).into_iter().chain(super::caveats::all(self.view)).collect()
+        spread.map(String::from).into_iter().chain(super::caveats::texts(self.view)).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Comparison, Row};
+use crate::profile::RunId;
 use crate::report::call_tree::Item;
 use crate::report::table::Table;
 use crate::report::text::{counted, grouped, more_rows, printable};
@@ -78,7 +79,7 @@ impl Comparison<'_> {
     }
 
     fn title(&self, quote: Quote<'_>) -> String {
-        let side = |name: &str, runs: &[u32]| {
+        let side = |name: &str, runs: &[RunId]| {
             format!("{} ({})", quote(printable(name).into()), counted(runs.len() as u64, "run"))
         };
         format!(
@@ -116,7 +117,7 @@ impl Comparison<'_> {
     fn figures(&self, row: &Row) -> [String; 5] {
         let change = row.change;
         let amount = |cost: f64| {
-            if self.view.event().is_time { format!("{:.3}", cost / 1e9) } else { grouped(cost.round() as u64) }
+            if self.view.event().is_time() { format!("{:.3}", cost / 1e9) } else { grouped(cost.round() as u64) }
         };
         [
             amount(change.old),

@@ -1,0 +1,122 @@
+//! The events that a profile measured, and their counters' totals.
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EventInfo {
+    pub name: String,
+    pub kind: EventKind,
+    /// One of `period` and `frequency` is 0. Both are, in a sum of profiles with different rates.
+    pub period: u64,
+    pub frequency: u64,
+    pub excludes_kernel: bool,
+    pub excludes_user: bool,
+    /// The counter can't interrupt, so it was read at each tick of a clock.
+    pub is_polled: bool,
+    /// The usual name of a generic event, however the user spelled it. Empty for other events.
+    pub generic_name: String,
+}
+
+/// What a sample's weight measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EventKind {
+    #[default]
+    Occurrences,
+    CpuTime,
+    /// Elapsed time, which includes waiting.
+    WallTime,
+    /// The calls of one function. A sample's stack is the caller and the function. Such events come last.
+    Calls,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Count,
+    Nanoseconds,
+}
+
+/// The generic events that ratios are made of. The text says what is accessed, such as `L1-dcache-load`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity<'a> {
+    Cycles,
+    Instructions,
+    Accesses(&'a str),
+    Misses(&'a str),
+}
+
+impl EventInfo {
+    pub fn unit(&self) -> Unit {
+        match self.kind {
+            EventKind::CpuTime | EventKind::WallTime => Unit::Nanoseconds,
+            EventKind::Occurrences | EventKind::Calls => Unit::Count,
+        }
+    }
+
+    pub fn is_time(&self) -> bool {
+        self.unit() == Unit::Nanoseconds
+    }
+
+    /// Calls are counted, and every other kind is sampled.
+    pub fn is_sampled(&self) -> bool {
+        self.kind != EventKind::Calls
+    }
+
+    pub fn quantity(&self) -> Option<Quantity<'_>> {
+        let name = self.generic_name.as_str();
+        Some(match name.rsplit_once('-').unwrap_or(("", name)) {
+            ("", "cycles") => Quantity::Cycles,
+            ("", "instructions") => Quantity::Instructions,
+            (what, "misses") => Quantity::Misses(what),
+            (what, "references") => Quantity::Accesses(what),
+            (_, "branches" | "prefetches") => Quantity::Accesses(name.strip_suffix("es")?),
+            (_, "loads" | "stores") => Quantity::Accesses(name.strip_suffix('s')?),
+            _ => return None,
+        })
+    }
+}
+
+/// A way of taking samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Via {
+    Mmap,
+    Signal,
+    Timer,
+}
+
+impl Via {
+    /// As the file and the JSON report spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mmap => "mmap",
+            Self::Signal => "signal",
+            Self::Timer => "timer",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Mmap, Self::Signal, Self::Timer].into_iter().find(|via| via.name() == name)
+    }
+}
+
+/// What one event's counters say, as opposed to its samples.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub count: u64,
+    pub lost: u64,
+    pub throttled: u64,
+    pub enabled_ns: u64,
+    pub running_ns: u64,
+    pub via: Vec<Via>,
+}
+
+impl Totals {
+    pub fn add(&mut self, more: &Self) {
+        let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
+        add(&mut self.count, more.count);
+        add(&mut self.lost, more.lost);
+        add(&mut self.throttled, more.throttled);
+        add(&mut self.enabled_ns, more.enabled_ns);
+        add(&mut self.running_ns, more.running_ns);
+        self.via.extend(more.via.iter().cloned());
+        self.via.sort_unstable();
+        self.via.dedup();
+    }
+}

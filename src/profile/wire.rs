@@ -1,0 +1,279 @@
+//! The Protocol Buffers messages in a profile file. `docs/profile-format.md` describes them.
+//!
+//! A field's number and meaning never change. New fields take new numbers, which older readers skip.
+//! A message with ids or flags in it has a typed twin in `chunk.rs` or `event.rs`, where its fields are explained.
+
+use prost::Message;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Chunk {
+    #[prost(message, optional, tag = "1")]
+    pub header: Option<Header>,
+    #[prost(string, repeated, tag = "2")]
+    pub files: Vec<String>,
+    #[prost(message, repeated, tag = "3")]
+    pub modules: Vec<Module>,
+    #[prost(message, repeated, tag = "4")]
+    pub functions: Vec<Function>,
+    #[prost(message, repeated, tag = "5")]
+    pub threads: Vec<Thread>,
+    #[prost(message, optional, tag = "6")]
+    pub locations: Option<Locations>,
+    #[prost(message, optional, tag = "7")]
+    pub names: Option<Names>,
+    #[prost(message, optional, tag = "8")]
+    pub stacks: Option<Stacks>,
+    #[prost(message, optional, tag = "9")]
+    pub samples: Option<Samples>,
+    #[prost(message, repeated, tag = "10")]
+    pub totals: Vec<Totals>,
+    #[prost(string, repeated, tag = "11")]
+    pub notes: Vec<String>,
+    #[prost(message, optional, tag = "12")]
+    pub end: Option<End>,
+    #[prost(message, repeated, tag = "13")]
+    pub runs: Vec<Run>,
+    #[prost(message, repeated, tag = "14")]
+    pub source_stamps: Vec<SourceStamp>,
+    /// One for each of `notes`. Older files have none.
+    #[prost(enumeration = "NoteKind", repeated, tag = "15")]
+    pub note_kinds: Vec<i32>,
+    #[prost(message, repeated, tag = "16")]
+    pub label_sets: Vec<LabelSet>,
+}
+
+/// What a note is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum NoteKind {
+    /// The file gives no kind, or one that this release doesn't know.
+    Other = 0,
+    /// Tracing a thread, or setting its breakpoints, failed or was given up.
+    Tracing = 1,
+    /// Symbols, debug info or unwind data are missing.
+    Symbols = 2,
+    /// Samples, stacks or records were dropped.
+    Loss = 3,
+    /// A part of the program's work was never sampled.
+    Coverage = 4,
+    /// The weights are less exact than usual.
+    Accuracy = 5,
+    /// Counts of calls may mislead.
+    Calls = 6,
+    /// A filter hid samples, or matched none.
+    Filter = 7,
+    /// Profiles that were added up or compared don't fully match.
+    Comparison = 8,
+}
+
+/// The labels of a sample, sorted by key. No key is there twice.
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct LabelSet {
+    #[prost(message, repeated, tag = "1")]
+    pub labels: Vec<Label>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Label {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+/// One execution of the program.
+#[derive(Clone, PartialEq, Message)]
+pub struct Run {
+    /// Each event's total in this run alone.
+    #[prost(uint64, repeated, tag = "1")]
+    pub counts: Vec<u64>,
+    /// The run was interrupted, so it can't be compared with a whole one.
+    #[prost(bool, tag = "2")]
+    pub is_cut_short: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct SourceStamp {
+    #[prost(uint32, tag = "1")]
+    pub file: u32,
+    #[prost(fixed32, tag = "2")]
+    pub checksum: u32,
+    #[prost(bool, tag = "3")]
+    pub is_newer_than_code: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Header {
+    #[prost(string, repeated, tag = "1")]
+    pub command: Vec<String>,
+    #[prost(message, repeated, tag = "2")]
+    pub events: Vec<EventInfo>,
+    #[prost(uint64, tag = "3")]
+    pub started_unix_ns: u64,
+    #[prost(string, tag = "4")]
+    pub architecture: String,
+    #[prost(string, tag = "5")]
+    pub recorder: String,
+    #[prost(bool, tag = "6")]
+    pub covers_whole_cpus: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct EventInfo {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bool, tag = "2")]
+    pub is_time: bool,
+    #[prost(uint64, tag = "3")]
+    pub period: u64,
+    #[prost(uint64, tag = "4")]
+    pub frequency: u64,
+    #[prost(bool, tag = "5")]
+    pub excludes_kernel: bool,
+    #[prost(bool, tag = "6")]
+    pub excludes_user: bool,
+    #[prost(bool, tag = "7")]
+    pub is_wall: bool,
+    #[prost(bool, tag = "8")]
+    pub is_polled: bool,
+    #[prost(string, tag = "9")]
+    pub generic_name: String,
+    #[prost(bool, tag = "10")]
+    pub is_calls: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Totals {
+    #[prost(uint64, tag = "1")]
+    pub count: u64,
+    #[prost(uint64, tag = "2")]
+    pub lost: u64,
+    #[prost(uint64, tag = "3")]
+    pub throttled: u64,
+    #[prost(uint64, tag = "4")]
+    pub enabled_ns: u64,
+    #[prost(uint64, tag = "5")]
+    pub running_ns: u64,
+    #[prost(string, repeated, tag = "6")]
+    pub via: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum ModuleKind {
+    File = 0,
+    Kernel = 1,
+    Jit = 2,
+    Unknown = 3,
+    /// Its one function is the innermost frame of a thread that wasn't running.
+    Waiting = 4,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Module {
+    #[prost(string, tag = "1")]
+    pub path: String,
+    #[prost(enumeration = "ModuleKind", tag = "2")]
+    pub kind: i32,
+    #[prost(bytes = "vec", tag = "3")]
+    pub build_id: Vec<u8>,
+    #[prost(bool, tag = "4")]
+    pub built_by_rustc: bool,
+    /// An executable, and not a library.
+    #[prost(bool, tag = "5")]
+    pub is_program: bool,
+    #[prost(bool, tag = "6")]
+    pub is_32_bit: bool,
+    /// The file's size and time of modification, where it has no build id.
+    #[prost(string, tag = "7")]
+    pub stamp: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(uint32, tag = "2")]
+    pub module: u32,
+    #[prost(uint32, tag = "3")]
+    pub file: u32,
+    #[prost(uint32, tag = "4")]
+    pub line: u32,
+    #[prost(bool, tag = "5")]
+    pub is_unnamed: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Thread {
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(uint32, tag = "2")]
+    pub tid: u32,
+    #[prost(string, tag = "3")]
+    pub process: String,
+    #[prost(string, tag = "4")]
+    pub name: String,
+    #[prost(uint32, tag = "5")]
+    pub run: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Locations {
+    #[prost(uint32, repeated, tag = "1")]
+    pub module: Vec<u32>,
+    #[prost(sint64, repeated, tag = "2")]
+    pub address_step: Vec<i64>,
+}
+
+/// The frames at locations. The last three columns have an entry for each frame, innermost first.
+#[derive(Clone, PartialEq, Message)]
+pub struct Names {
+    #[prost(sint64, repeated, tag = "1")]
+    pub location_step: Vec<i64>,
+    #[prost(uint32, repeated, tag = "2")]
+    pub frame_count: Vec<u32>,
+    #[prost(sint64, repeated, tag = "3")]
+    pub function_step: Vec<i64>,
+    #[prost(uint32, repeated, tag = "4")]
+    pub file: Vec<u32>,
+    #[prost(uint32, repeated, tag = "5")]
+    pub line: Vec<u32>,
+}
+
+/// Each stack is an earlier one with a location on top.
+#[derive(Clone, PartialEq, Message)]
+pub struct Stacks {
+    #[prost(sint64, repeated, tag = "1")]
+    pub parent_step: Vec<i64>,
+    #[prost(uint32, repeated, tag = "2")]
+    pub location: Vec<u32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Samples {
+    #[prost(sint64, repeated, tag = "1")]
+    pub microseconds_step: Vec<i64>,
+    #[prost(uint32, repeated, tag = "2")]
+    pub event: Vec<u32>,
+    #[prost(uint32, repeated, tag = "3")]
+    pub thread: Vec<u32>,
+    #[prost(uint32, repeated, tag = "4")]
+    pub cpu: Vec<u32>,
+    #[prost(uint32, repeated, tag = "5")]
+    pub stack: Vec<u32>,
+    #[prost(uint64, repeated, tag = "6")]
+    pub weight: Vec<u64>,
+    /// Empty if no sample in the chunk has labels.
+    #[prost(uint32, repeated, tag = "7")]
+    pub label_set: Vec<u32>,
+}
+
+/// Marks a recording that was finished normally.
+#[derive(Clone, PartialEq, Message)]
+pub struct End {
+    #[prost(uint64, tag = "1")]
+    pub elapsed_ns: u64,
+    /// The CPU time of a launched target that ended within the recording.
+    #[prost(uint64, tag = "2")]
+    pub user_ns: u64,
+    #[prost(uint64, tag = "3")]
+    pub system_ns: u64,
+}
