@@ -4,11 +4,12 @@ use std::io::sink;
 
 use crate::event::{self, Event};
 use crate::profile::{self, Profile, Purpose, Sum, Tally, Writer};
-use crate::report::{
-    By, Options, View, firefox, flamegraph, flat, folded, gmon, graph, json, limits, lines, pprof, tree,
-};
+use crate::report::analysis::groups::By;
+use crate::report::analysis::limits;
+use crate::report::analysis::view::{Options, View};
+use crate::report::format::{FORMATS, flamegraph, gmon, json, spec};
 
-/// Takes `bytes` as a file, and as chunks with `<|>` between them, since a fuzzer can't get past checksums.
+/// Reads `bytes` twice: as a file, and as bare chunks with `<|>` after each, since a fuzzer can't get past checksums.
 pub fn read_profile(bytes: &[u8]) {
     let mut file = Vec::new();
     let (mut writer, mut rest) = (Writer::new(&mut file).expect("memory"), bytes);
@@ -25,28 +26,34 @@ pub fn read_profile(bytes: &[u8]) {
             assert_eq!(profile.tallies.values().copied().sum::<Tally>().samples, timeline.len() as u64);
             profile.timeline = timeline;
             report(&profile, bytes.len());
-            Sum::of(vec![profile.clone(), profile], Purpose::Adding).iter().for_each(|sum| report(&sum.profile, 0));
+            if let Ok(sum) = Sum::of(vec![profile.clone(), profile], Purpose::Adding) {
+                report(&sum.profile, bytes.len() / 6);
+            }
         }
     }
 }
 
+/// `choice` picks the options.
 fn report(profile: &Profile, choice: usize) {
-    let by = [None, Some(By::Process), Some(By::Thread), Some(By::Cpu), Some(By::Module)][choice % 5];
-    if limits::check_tree(profile, by).and(limits::check_stacks(profile)).and(limits::check_timeline(profile)).is_err()
-    {
+    let by = [By::Process, By::Thread, By::Cpu, By::Module, By::Label("")].get(choice % 6).copied();
+    if limits::check_tree(profile, by).is_err() || FORMATS.iter().any(|format| (format.check_size)(profile).is_err()) {
         return;
     }
-    let options = Options { by, with_other_events: true, no_inline: choice % 2 == 1, ..Options::default() };
+    let options = Options { by, with_other_events: true, no_inline: choice % 5 < 2, ..Options::default() };
     let view = View::new(profile, options);
-    for write in [flat::write, graph::write, tree::write, lines::write, folded::write, pprof::write, firefox::write] {
-        write(&view, &mut sink()).expect("a report");
+    for format in FORMATS {
+        if let spec::Writer::Stream(write) = format.writer {
+            write(&view, &mut sink()).expect("a report");
+        }
     }
     let mut text = Vec::new();
     json::write(&view, &mut text).expect("a report");
     serde_json::from_slice::<serde_json::Value>(&text).expect("valid JSON");
-    let _ = flamegraph::write(&view, flamegraph::Style { is_reversed: choice % 3 == 1, difference: None }, &mut sink());
+    let _ = flamegraph::write(&view, flamegraph::Style { is_reversed: choice % 7 < 3, difference: None }, &mut sink());
     let view = View::new(profile, Options { no_inline: true, ..options });
-    gmon::Gmon::new(&view, None).iter().for_each(|gmon| gmon.write(&mut sink()).expect("a report"));
+    if let Ok(gmon) = gmon::Gmon::new(&view, None) {
+        gmon.write(&mut sink()).expect("a report");
+    }
 }
 
 /// Whatever parses has a name that parses to the same encoding.

@@ -12,8 +12,9 @@ use crate::address::LinkAddress;
 use crate::event::nearest;
 use crate::profile::search::{self, Query};
 use crate::profile::{self, FileId, Module, ModuleKind, Profile};
-use crate::report::View;
-use crate::report::annotate::{Annotation, ChoiceError, Instruction, Sources};
+use crate::report::analysis::annotation::{Annotation, ChoiceError};
+use crate::report::analysis::view::View;
+use crate::report::format::annotate::{self, Instruction, Sources};
 use crate::symbolize::{self, Binary, Locator, SourceFile};
 
 /// Show a function's source, with each line's share
@@ -47,7 +48,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut locator = Locator::new(sampling::search_path(&args.symbol_dir)?);
     let (profile, options) = args.selection.load(std::slice::from_ref(&args.file), None, Detail::default())?;
     let (view, query) = (View::new(&profile, options), Query::new(&args.function));
-    let annotation = Annotation::new(&view, &query).map_err(|error| advised(&error, &query, &profile))?;
+    let annotation = Annotation::new(&view, &query).map_err(|error| with_advice(&error, &query, &profile))?;
     let mut notes = Vec::new();
     let mut sources = Sources::default();
     for file in annotation.files() {
@@ -79,15 +80,15 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let listing: Option<Vec<_>> = listing.map(|lines| lines.into_iter().map(instruction).collect());
     output::deliver(None, |out| {
-        annotation.write_heading(&notes, out)?;
+        annotate::write_heading(&annotation, &notes, out)?;
         match &listing {
-            Some(instructions) => annotation.write_instructions(instructions, &sources, out),
-            None => annotation.write_source(&sources, out),
+            Some(instructions) => annotate::write_instructions(&annotation, instructions, &sources, out),
+            None => annotate::write_source(&annotation, &sources, out),
         }
     })
 }
 
-fn advised(error: &ChoiceError, query: &Query, profile: &Profile) -> anyhow::Error {
+fn with_advice(error: &ChoiceError, query: &Query, profile: &Profile) -> anyhow::Error {
     let names = profile.functions.iter().map(|function| search::without_parameters(&function.name).to_owned());
     match (error, &*nearest(query.name(), names.filter(|name| name != query.name()))) {
         (ChoiceError::Ambiguous(..), _) => anyhow!("{error}"),
@@ -96,7 +97,7 @@ fn advised(error: &ChoiceError, query: &Query, profile: &Profile) -> anyhow::Err
     }
 }
 
-/// `path` itself, and then each of its tails below each directory.
+/// Where to look for a file: at `path`, and then in each directory, with ever fewer of its leading components.
 fn places(path: &str, directories: &[PathBuf]) -> Vec<PathBuf> {
     let tails =
         [path.trim_start_matches('/')].into_iter().chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));

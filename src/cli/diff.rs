@@ -7,11 +7,13 @@ use anyhow::{Result, bail};
 use super::profile_file::DEFAULT_PROFILE;
 use super::selection::Selection;
 use super::{output, units};
-use crate::report::diff::{Comparison, json, text};
-use crate::report::{Options, View, caveats, limits};
+use crate::report::analysis::diff::Comparison;
+use crate::report::analysis::view::{Options, View};
+use crate::report::analysis::{limits, notes};
+use crate::report::format::{diff_json, diff_text};
 
 const GATE_FAILED: u8 = 1;
-/// Noise is of little interest, and real changes are shown regardless.
+/// Few, because it limits only the rows that are noise: real changes are always shown.
 const DEFAULT_ROWS: usize = 15;
 
 /// Tell whether a change made a program slower, and where
@@ -59,16 +61,16 @@ pub fn run(args: &Args) -> Result<u8> {
     limits::check_runs(&profile)?;
     let rows = args.rows.or((args.format != Format::Json).then_some(DEFAULT_ROWS)).filter(|&rows| rows > 0);
     let view = View::new(&profile, Options { rows, ..options });
-    // A gate that passes for want of samples would pass for ever.
+    // Without samples the gate would always pass, and nobody would notice.
     if view.is_empty() && args.fail_above.is_some() {
-        bail!("there are no samples to compare: {}", caveats::texts(&view).join("; "));
+        bail!("there are no samples to compare: {}", notes::texts(&view).join("; "));
     }
     let names = [&old, &args.new].map(|path| path.display().to_string());
     let comparison = Comparison::new(&view, &sides, names, args.fail_above);
     let write = match args.format {
-        Format::Text => text::write,
-        Format::Json => json::write,
-        Format::Markdown => text::write_markdown,
+        Format::Text => diff_text::write,
+        Format::Json => diff_json::write,
+        Format::Markdown => diff_text::write_markdown,
     };
     output::deliver(args.output.as_deref(), |out| write(&comparison, out))?;
     Ok(if comparison.fails() { GATE_FAILED } else { 0 })

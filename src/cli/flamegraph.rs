@@ -8,8 +8,10 @@ use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::progress::Progress;
 use super::selection::Selection;
 use super::{output, say};
-use crate::report::flamegraph::{self, Style};
-use crate::report::{By, View, caveats, limits};
+use crate::report::analysis::groups::By;
+use crate::report::analysis::view::View;
+use crate::report::analysis::{limits, notes};
+use crate::report::format::flamegraph::{self, Style};
 
 /// Draw a profile as an interactive SVG
 #[derive(clap::Args)]
@@ -58,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
         limits::check_stacks(&profile)?;
     }
     let view = View::new(&profile, options);
-    caveats::texts(&view).iter().for_each(say);
+    notes::texts(&view).iter().for_each(say);
     draw(&view, Style { is_reversed: args.reverse, difference: sides.as_ref() }, &args.output)
 }
 

@@ -3,14 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use clap::builder::PossibleValue;
 
 use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::progress::Progress;
 use super::selection::Selection;
 use super::{output, say};
-use crate::report::gmon::Gmon;
+use crate::report::analysis::groups::By;
+use crate::report::analysis::notes;
+use crate::report::analysis::view::{Options, View};
+use crate::report::format::FORMATS;
+use crate::report::format::gmon::Gmon;
+use crate::report::format::spec::{Format, Needs, Output, Writer};
 use crate::report::text::quoted;
-use crate::report::{By, Options, View, caveats, firefox, flat, folded, graph, json, limits, lines, pprof, tree};
 
 /// Print a profile, or convert it for another viewer
 #[derive(clap::Args)]
@@ -26,7 +31,7 @@ pub struct Args {
     #[arg(value_name = "FILE", default_value = DEFAULT_PROFILE)]
     files: Vec<PathBuf>,
     /// What to print
-    #[arg(long, value_enum, default_value_t = Format::Flat, ignore_case = true)]
+    #[arg(long, value_enum, default_value = FORMATS[0].name, ignore_case = true)]
     format: Format,
     /// Write to this file [default: stdout]
     #[arg(short, long, value_name = "OUT")]
@@ -44,75 +49,49 @@ pub struct Args {
     selection: Selection,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// Functions by their own cost
-    Flat,
-    /// Each function with its callers and callees
-    Graph,
-    /// The call tree from the top down
-    Tree,
-    /// Source lines by their own cost
-    Lines,
-    /// One line for each stack, for speedscope and flame graph tools
-    Folded,
-    /// Functions and totals, for scripts
-    Json,
-    /// gmon.out, for GNU gprof
-    Gmon,
-    /// For Google's pprof, Pyroscope and Parca
-    Pprof,
-    /// For the Firefox Profiler, with a timeline
-    Firefox,
+impl clap::ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        FORMATS
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name).help(self.help))
+    }
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    use Format::*;
-    let (format, path) = (args.format, args.output.as_deref());
-    if args.module.is_some() && format != Gmon {
+    let (format, path) = (&args.format, args.output.as_deref());
+    let is_gmon = matches!(format.writer, Writer::Gmon);
+    if args.module.is_some() && !is_gmon {
         bail!("--module chooses what --format gmon describes; for other formats, use --by module");
     }
-    if matches!(format, Gmon | Pprof) && output::goes_to_terminal(path) {
-        bail!("this format is binary and can't go to a terminal; name a file with -o");
-    }
-    let needs =
-        Detail { has_threads: matches!(format, Pprof | Firefox), has_timeline: format == Firefox, ..Detail::default() };
-    let (profile, options) = args.selection.load(&args.files, args.by, needs)?;
-    match format {
-        Folded | Pprof => limits::check_stacks(&profile)?,
-        Firefox => limits::check_timeline(&profile)?,
-        _ => {}
-    }
-    let screenful = match format {
-        Flat | Lines => Some(30),
-        Graph => Some(20),
-        Tree => Some(60),
-        Folded | Json | Gmon | Pprof | Firefox => None,
+    let screenful = match format.output {
+        Output::BinaryExport if output::goes_to_terminal(path) => {
+            bail!("this format is binary and can't go to a terminal; name a file with -o")
+        }
+        Output::Text { screenful } if output::goes_to_terminal(path) => Some(screenful),
+        _ => None,
     };
+    let (has_threads, has_timeline) = (format.needs >= Needs::Threads, format.needs >= Needs::Timeline);
+    let (profile, options) =
+        args.selection.load(&args.files, args.by, Detail { has_threads, has_timeline, ..Detail::default() })?;
+    (format.check_size)(&profile)?;
     let options = Options {
-        rows: args.rows.or(screenful.filter(|_| output::goes_to_terminal(path))).filter(|&rows| rows > 0),
-        with_other_events: matches!(format, Flat | Json) && !args.selection.names_event(),
-        no_inline: options.no_inline || format == Gmon,
+        rows: args.rows.or(screenful).filter(|&rows| rows > 0),
+        with_other_events: format.with_other_events && !args.selection.names_event(),
+        no_inline: options.no_inline || is_gmon,
         ..options
     };
     let progress = Progress::spinner(|| "adding up the samples".into());
     let view = View::new(&profile, options);
     drop(progress);
-    if matches!(format, Folded | Gmon | Pprof | Firefox) {
-        caveats::texts(&view).iter().for_each(say);
+    if matches!(format.output, Output::TextExport | Output::BinaryExport) {
+        notes::texts(&view).iter().for_each(say);
     }
-    let write = match format {
-        Flat => flat::write,
-        Graph => graph::write,
-        Tree => tree::write,
-        Lines => lines::write,
-        Folded => folded::write,
-        Json => json::write,
-        Pprof => pprof::write,
-        Firefox => firefox::write,
-        Gmon => return write_gmon(&view, args.module.as_deref(), path),
-    };
-    output::deliver(path, |out| write(&view, out))
+    match format.writer {
+        Writer::Stream(write) => output::deliver(path, |out| write(&view, out)),
+        Writer::Gmon => write_gmon(&view, args.module.as_deref(), path),
+    }
 }
 
 fn write_gmon(view: &View<'_>, module: Option<&str>, path: Option<&Path>) -> Result<()> {

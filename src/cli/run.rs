@@ -14,8 +14,9 @@ use super::target::TargetArgs;
 use super::{OWN_FAILURE, flamegraph, say, summary, units};
 use crate::event;
 use crate::record::CountedFunctions;
-use crate::report::flamegraph::Style;
-use crate::report::{By, Options, View};
+use crate::report::analysis::groups::By;
+use crate::report::analysis::view::{Options, View};
+use crate::report::format::flamegraph::Style;
 use crate::sampler::{CallFinder, Schedule, Scope};
 
 const SUMMARY_ROWS: usize = 10;

@@ -11,8 +11,11 @@ use super::profile_file::{self, Detail};
 use super::units;
 use crate::event::position_of;
 use crate::profile::{EventId, Profile, Purpose, Sum};
-use crate::report::diff::Sides;
-use crate::report::{By, Filter, Options, Pattern, limits};
+use crate::report::analysis::diff::Sides;
+use crate::report::analysis::filter::{Filter, Pattern};
+use crate::report::analysis::groups::By;
+use crate::report::analysis::limits;
+use crate::report::analysis::view::Options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]

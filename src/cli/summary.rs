@@ -8,8 +8,9 @@ use super::profile_file::DEFAULT_PROFILE;
 use super::recording::Run;
 use super::say;
 use crate::profile::{self, Note, NoteKind, Profile};
+use crate::report::analysis::view::View;
+use crate::report::format::flat;
 use crate::report::text::{counted, printable, quoted};
-use crate::report::{View, flat};
 use crate::sampler::Outcome;
 
 /// The notes that belong in the profile.

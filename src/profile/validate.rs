@@ -1,4 +1,4 @@
-//! Validates each chunk before it is added to a profile, so that no report has to check an id.
+//! Validates each chunk and adds it to a profile, so that no report has to check an id.
 
 use super::chunk::{Chunk, Frame, Sample, Thread};
 use super::ids::{Id, Table, ThreadId};

@@ -1,7 +1,7 @@
 //! The Protocol Buffers messages in a profile file. `docs/profile-format.md` describes them.
 //!
 //! A field's number and meaning never change. New fields take new numbers, which older readers skip.
-//! A message with ids or flags in it has a typed twin in `chunk.rs` or `event.rs`, where its fields are explained.
+//! A message with ids or flags in it has a typed form in `chunk.rs` or `event.rs`, where its fields are explained.
 
 use prost::Message;
 

@@ -16,7 +16,8 @@ use super::target::TargetArgs;
 use super::units;
 use crate::profile::Chunk;
 use crate::record::{Conclusion, Destination, Recorder};
-use crate::report::live::Live;
+use crate::report::analysis::live::Live;
+use crate::report::format::top::snapshot;
 use crate::sampler::{Backlog, Hint, Observer, Record, Schedule, Session, Signals, Status, Streams};
 
 /// Watch the hottest functions live
@@ -125,7 +126,7 @@ fn print_tables(args: &Args, chunks: &Receiver<Chunk>) -> io::Result<()> {
             Err(error) => error == RecvTimeoutError::Disconnected,
         };
         let mut out = io::stdout().lock();
-        for snapshot in live.events().map(|event| live.snapshot(event, None)) {
+        for snapshot in live.events().map(|event| snapshot(&live, event, None)) {
             writeln!(out, "{}\n  self   total  {:50}  module", snapshot.title, "name")?;
             for row in snapshot.rows.iter().take(if args.rows == 0 { usize::MAX } else { args.rows }) {
                 writeln!(out, "{:5.1}%  {:5.1}%  {:50}  {}", 100.0 * row.own, 100.0 * row.total, row.name, row.module)?;

@@ -14,7 +14,8 @@ use ratatui::widgets::{self, Table, TableState};
 use super::Args;
 use crate::cli::output::{PRIVATE, PendingFile, reason};
 use crate::profile::{Chunk, EventId, ModuleId};
-use crate::report::live::{Live, Row, Snapshot};
+use crate::report::analysis::live::Live;
+use crate::report::format::top::{Row, Snapshot, snapshot};
 
 const KEYS: &str = "Enter callers  s sort  / filter  e event  p pause  w save  q quit";
 
@@ -67,7 +68,7 @@ pub fn show(args: &Args, chunks: &Receiver<Chunk>) -> io::Result<()> {
 
 impl Screen {
     fn update(&mut self) {
-        self.snapshot = self.live.snapshot(self.event, self.opened.as_ref());
+        self.snapshot = snapshot(&self.live, self.event, self.opened.as_ref());
     }
 
     /// While a function is open, each row comes with its role: caller or callee.

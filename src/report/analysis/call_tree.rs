@@ -1,0 +1,236 @@
+//! The stacks of one event, merged by function into a tree.
+
+use rustc_hash::FxHashMap;
+
+use super::groups::Group;
+use crate::profile::{Frame, FunctionId, LocationId, ModuleKind, Profile, StackId, Table, Tally, TallyKey};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Item {
+    Root,
+    /// One of the groups that the tree was made of: by default, all processes of one name.
+    Group(u32),
+    /// Stands for the missing outer frames of a cut stack.
+    Truncated,
+    Function(FunctionId),
+    Line(Frame),
+    Location(LocationId),
+    /// The time that the parent function spent off the CPU.
+    Waiting,
+}
+
+/// What a tree's nodes stand for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Granularity {
+    Functions,
+    Lines,
+    Locations,
+}
+
+pub struct Node {
+    pub item: Item,
+    pub parent: usize,
+    pub own: Tally,
+    pub total: Tally,
+    /// The weight of the waiting within `total`.
+    pub total_waiting: u64,
+}
+
+/// Node 0 is the root, and a parent comes before its children.
+pub struct CallTree {
+    pub nodes: Vec<Node>,
+    /// Every node but the root, by parent.
+    children: Vec<u32>,
+    /// Where each node's children start in `children`. One more entry marks the end.
+    first_children: Vec<u32>,
+}
+
+pub enum Visit {
+    Enter(usize),
+    Leave(usize),
+}
+
+struct Builder<'a> {
+    profile: &'a Profile,
+    granularity: Granularity,
+    with_inlined: bool,
+    nodes: Vec<Node>,
+    children: FxHashMap<(u32, Item), u32>,
+    cache: &'a mut NodeCache,
+}
+
+/// The node that each stack ended at. All trees of a profile share one cache, since clearing it
+/// would take longer than building a small tree, and there can be thousands of those.
+pub struct NodeCache {
+    /// Goes up with each group that is added to a tree, which makes all older entries stale.
+    generation: u32,
+    /// A generation and a node.
+    nodes: Table<StackId, (u32, u32)>,
+}
+
+impl NodeCache {
+    pub fn new(profile: &Profile) -> Self {
+        Self { generation: 0, nodes: profile.stacks.map(|_| (0, 0)) }
+    }
+}
+
+impl Node {
+    fn new(item: Item, parent: usize) -> Self {
+        Self { item, parent, own: Tally::default(), total: Tally::default(), total_waiting: 0 }
+    }
+}
+
+impl CallTree {
+    /// Builds the tree of the tallies that `is_wanted` accepts.
+    pub fn new(
+        profile: &Profile,
+        groups: &[Group],
+        granularity: Granularity,
+        with_inlined: bool,
+        cache: &mut NodeCache,
+        is_wanted: impl Fn(&TallyKey) -> bool,
+    ) -> Self {
+        let mut builder = Builder {
+            profile,
+            granularity,
+            with_inlined,
+            nodes: vec![Node::new(Item::Root, 0)],
+            children: FxHashMap::default(),
+            cache,
+        };
+        for (index, group) in (0..).zip(groups) {
+            let mut wanted = group.tallies.iter().filter(|(key, _)| is_wanted(key)).peekable();
+            builder.cache.generation += u32::from(wanted.peek().is_some());
+            for &(key, tally) in wanted {
+                let root = builder.child(0, Item::Group(index));
+                let node = builder.node_of(root, key.stack);
+                builder.nodes[node].own += tally;
+            }
+        }
+        let Builder { nodes, .. } = { builder };
+        Self::summed(nodes)
+    }
+
+    /// The tree with each stack upside down, so that the leaves are next to the root. Branches that weigh less than
+    /// `thinnest` are merged into their parent. `None` if it would have more than `most_nodes`.
+    pub fn reversed(&self, thinnest: u64, most_nodes: usize) -> Option<Self> {
+        let leaves = self.nodes.iter().enumerate().filter(|(_, node)| node.own.samples > 0);
+        let mut nodes = vec![Node::new(Item::Root, 0)];
+        // Each entry is a new node and its samples. A sample comes with the old node that holds its next frame.
+        let mut pending = vec![(0, leaves.map(|(index, node)| (index, node.own)).collect::<Vec<_>>())];
+        while let Some((parent, mut samples)) = pending.pop() {
+            samples.sort_unstable_by_key(|&(at, _)| self.nodes[at].item);
+            for branch in samples.chunk_by(|a, b| self.nodes[a.0].item == self.nodes[b.0].item) {
+                let (item, tally) =
+                    (self.nodes[branch[0].0].item, branch.iter().map(|&(_, tally)| tally).sum::<Tally>());
+                if item == Item::Root || parent != 0 && tally.weight < thinnest {
+                    nodes[parent].own += tally;
+                    continue;
+                }
+                let index = nodes.len();
+                if index > most_nodes && parent != 0 {
+                    return None;
+                }
+                nodes.push(Node::new(item, parent));
+                pending.push((index, branch.iter().map(|&(at, tally)| (self.nodes[at].parent, tally)).collect()));
+            }
+        }
+        Some(Self::summed(nodes))
+    }
+
+    /// Works out the totals, and sorts the children by them.
+    fn summed(mut nodes: Vec<Node>) -> Self {
+        for index in (0..nodes.len()).rev() {
+            let (own, parent) = (nodes[index].own, nodes[index].parent);
+            nodes[index].total += own;
+            if nodes[index].item == Item::Waiting {
+                nodes[index].total_waiting = own.weight;
+            }
+            if index != 0 {
+                let total = nodes[index].total;
+                nodes[parent].total += total;
+                nodes[parent].total_waiting = nodes[parent].total_waiting.saturating_add(nodes[index].total_waiting);
+            }
+        }
+        let mut first_children = vec![0; nodes.len() + 1];
+        nodes[1..].iter().for_each(|node| first_children[node.parent] += 1);
+        (1..first_children.len()).for_each(|index| first_children[index] += first_children[index - 1]);
+        // A counting sort: each entry now marks the end of a node's children, and moves to their start below.
+        let mut children = vec![0; nodes.len() - 1];
+        for (index, node) in nodes.iter().enumerate().skip(1).rev() {
+            first_children[node.parent] -= 1;
+            children[first_children[node.parent] as usize] = index as u32;
+        }
+        for bounds in first_children.windows(2) {
+            children[bounds[0] as usize..bounds[1] as usize]
+                .sort_by_key(|&child| std::cmp::Reverse(nodes[child as usize].total.weight));
+        }
+        Self { nodes, children, first_children }
+    }
+
+    /// The heaviest first.
+    pub fn children(&self, node: usize) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
+        let range = self.first_children[node] as usize..self.first_children[node + 1] as usize;
+        self.children[range].iter().map(|&child| child as usize)
+    }
+
+    pub fn total(&self) -> Tally {
+        self.nodes[0].total
+    }
+
+    /// Depth first, below the root, and without recursion: stacks can be very deep.
+    pub fn walk(&self) -> impl Iterator<Item = Visit> {
+        let mut pending: Vec<_> = self.children(0).rev().map(Visit::Enter).collect();
+        std::iter::from_fn(move || {
+            let visit = pending.pop()?;
+            if let Visit::Enter(node) = visit {
+                pending.push(Visit::Leave(node));
+                pending.extend(self.children(node).rev().map(Visit::Enter));
+            }
+            Some(visit)
+        })
+    }
+}
+
+impl Builder<'_> {
+    fn child(&mut self, parent: usize, item: Item) -> usize {
+        *self.children.entry((parent as u32, item)).or_insert_with(|| {
+            self.nodes.push(Node::new(item, parent));
+            self.nodes.len() as u32 - 1
+        }) as usize
+    }
+
+    fn node_of(&mut self, group: usize, mut stack: StackId) -> usize {
+        let mut uncached = Vec::new();
+        let mut node = loop {
+            match (stack, self.cache.nodes[stack]) {
+                (StackId::WHOLE, _) => break group,
+                (StackId::CUT, _) => break self.child(group, Item::Truncated),
+                (_, (generation, node)) if generation == self.cache.generation => break node as usize,
+                _ => uncached.push(stack),
+            }
+            stack = self.profile.stacks[stack].parent;
+        };
+        for stack in uncached.into_iter().rev() {
+            let location = self.profile.stacks[stack].location;
+            match self.granularity {
+                _ if self.profile.module_at(location).kind() == ModuleKind::Waiting => {
+                    node = self.child(node, Item::Waiting);
+                }
+                Granularity::Locations => node = self.child(node, Item::Location(location)),
+                granularity => {
+                    for &frame in self.profile.frames_shown(location, self.with_inlined).iter().rev() {
+                        let item = if granularity == Granularity::Lines {
+                            Item::Line(frame)
+                        } else {
+                            Item::Function(frame.function)
+                        };
+                        node = self.child(node, item);
+                    }
+                }
+            }
+            self.cache.nodes[stack] = (self.cache.generation, node as u32);
+        }
+        node
+    }
+}

@@ -1,0 +1,115 @@
+//! Self and total cost by function, and by caller and callee. Recursion counts once per sample.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use super::call_tree::{CallTree, Item, Node, Visit};
+use crate::profile::{EventId, FunctionId, Tally};
+
+/// The 97.5th percentile of the normal distribution.
+const Z: f64 = 1.96;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    pub own: Tally,
+    pub total: Tally,
+    /// The weight of the waiting within `own` and within `total`.
+    pub own_waiting: u64,
+    pub total_waiting: u64,
+}
+
+/// The costs in an event other than a view's own.
+pub struct OtherEvent {
+    pub id: EventId,
+    pub total: Tally,
+    /// Its functions, the greatest self cost first.
+    pub ranking: Vec<FunctionId>,
+    costs: FxHashMap<FunctionId, Cost>,
+}
+
+impl OtherEvent {
+    pub fn new(id: EventId, tree: &CallTree) -> Self {
+        let costs = by_function(tree);
+        let ranking = costs.iter().map(|&(function, _)| function).collect();
+        Self { id, total: tree.total(), ranking, costs: costs.into_iter().collect() }
+    }
+
+    pub fn cost(&self, function: FunctionId) -> Cost {
+        self.costs.get(&function).copied().unwrap_or_default()
+    }
+}
+
+fn costs_by<K: Copy + Eq + Hash>(tree: &CallTree, key: impl Fn(&Node) -> Option<K>) -> FxHashMap<K, Cost> {
+    // `depth` counts how often the key is on the present path, so that only its outermost node adds to the total.
+    let mut costs: FxHashMap<K, (Cost, usize)> = FxHashMap::default();
+    for visit in tree.walk() {
+        let (Visit::Enter(index) | Visit::Leave(index)) = visit;
+        let node = &tree.nodes[index];
+        let Some((cost, depth)) = key(node).map(|key| costs.entry(key).or_default()) else { continue };
+        if matches!(visit, Visit::Leave(_)) {
+            *depth -= 1;
+            continue;
+        }
+        cost.own += node.own;
+        if node.total_waiting > 0
+            && let Some(waiting) =
+                tree.children(index).map(|child| &tree.nodes[child]).find(|child| child.item == Item::Waiting)
+        {
+            cost.own += waiting.own;
+            cost.own_waiting = cost.own_waiting.saturating_add(waiting.own.weight);
+        }
+        if *depth == 0 {
+            cost.total += node.total;
+            cost.total_waiting = cost.total_waiting.saturating_add(node.total_waiting);
+        }
+        *depth += 1;
+    }
+    costs.into_iter().map(|(key, (cost, _))| (key, cost)).collect()
+}
+
+/// The costs by `key`, the greatest self cost first. Items for which it returns `None` are left out.
+pub fn ranked<K: Copy + Ord + Hash>(tree: &CallTree, key: impl Fn(Item) -> Option<K>) -> Vec<(K, Cost)> {
+    let mut costs: Vec<_> = costs_by(tree, |node| key(node.item)).into_iter().collect();
+    costs.sort_unstable_by_key(|&(key, cost)| (std::cmp::Reverse((cost.own.weight, cost.total.weight)), key));
+    costs
+}
+
+pub fn by_function(tree: &CallTree) -> Vec<(FunctionId, Cost)> {
+    ranked(tree, |item| if let Item::Function(function) = item { Some(function) } else { None })
+}
+
+/// What each callee cost when each caller called it. An outermost function's caller is the root.
+pub fn by_arc(tree: &CallTree) -> FxHashMap<(Item, FunctionId), Cost> {
+    costs_by(tree, |node| match (tree.nodes[node.parent].item, node.item) {
+        (Item::Group(_), Item::Function(callee)) => Some((Item::Root, callee)),
+        (caller, Item::Function(callee)) => Some((caller, callee)),
+        _ => None,
+    })
+}
+
+/// Half the width of the 95% interval around `share` of `all`.
+pub fn margin(share: f64, all: Tally) -> f64 {
+    if all.weight == 0 {
+        return 0.0;
+    }
+    let samples = (all.weight as f64).powi(2) / all.weight_squared;
+    let variance = share * (1.0 - share) / samples;
+    // The usual formula gives a margin of 0 for shares of 0 and 1. Wilson's doesn't, so the larger one is used.
+    let wilson = (variance + (Z / (2.0 * samples)).powi(2)).sqrt() / (1.0 + Z * Z / samples);
+    Z * variance.sqrt().max(wilson)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_margin_follows_the_samples_that_carry_weight() {
+        let equal = Tally { samples: 400, weight: 400, weight_squared: 400.0 };
+        assert!((margin(0.75, equal) - 0.0424).abs() < 0.0001);
+        assert!(margin(1.0, equal) > 0.004);
+        let one_dominates = Tally { samples: 400, weight: 10_399, weight_squared: 100_000_399.0 };
+        assert!(margin(0.75, one_dominates) > 0.5);
+    }
+}

@@ -1,0 +1,20 @@
+//! Filters, call trees, costs and statistics. It imports only `profile`, and prints nothing.
+//!
+//! A report applies a [`filter::Filter`] to a profile, and then builds a [`view::View`] of what is left.
+
+pub mod annotation;
+pub mod call_tree;
+pub mod calls;
+pub mod costs;
+pub mod diff;
+pub mod filter;
+pub mod groups;
+pub mod limits;
+pub mod live;
+pub mod names;
+pub mod notes;
+pub mod ratios;
+mod shorten;
+pub mod statistics;
+pub mod text;
+pub mod view;

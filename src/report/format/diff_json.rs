@@ -1,0 +1,92 @@
+//! A comparison for programs. `docs/comparing.md` lists the keys, and none may go or change its meaning.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::json::unit_name;
+use crate::report::analysis::diff::{Comparison, Row};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    schema: u32,
+    event: &'a str,
+    unit: &'static str,
+    old: Side<'a>,
+    new: Side<'a>,
+    knows_spread: bool,
+    fail_above: Option<f64>,
+    failed: bool,
+    notes: Vec<String>,
+    total: Figures,
+    functions: Vec<Function<'a>>,
+}
+
+#[derive(Serialize)]
+struct Side<'a> {
+    file: &'a str,
+    runs: usize,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    full_name: &'a str,
+    module: &'a str,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    old: f64,
+    new: f64,
+    change: f64,
+    margin: f64,
+    relative: Option<f64>,
+    significant: bool,
+    verdict: &'static str,
+    failed: bool,
+}
+
+fn figures(row: &Row) -> Figures {
+    let change = row.change;
+    Figures {
+        old: change.old,
+        new: change.new,
+        change: change.amount(),
+        margin: change.margin,
+        relative: change.relative(),
+        significant: change.is_real(),
+        verdict: row.verdict().name(),
+        failed: row.fails,
+    }
+}
+
+pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let Comparison { view, sides, names, .. } = comparison;
+    let function = |row: &Row| {
+        let index = row.function?;
+        Some(Function {
+            name: view.names.name(index),
+            full_name: &view.profile.functions[index].name,
+            module: view.profile.module_of(index).name(),
+            figures: figures(row),
+        })
+    };
+    let report = Report {
+        schema: 1,
+        event: &view.event().name,
+        unit: unit_name(view.event().unit()),
+        old: Side { file: &names[0], runs: sides.old.len() },
+        new: Side { file: &names[1], runs: sides.new.len() },
+        knows_spread: comparison.knows_spread(),
+        fail_above: comparison.limit,
+        failed: comparison.fails(),
+        notes: comparison.notes(),
+        total: figures(&comparison.total),
+        functions: comparison.functions.iter().take(view.row_limit()).filter_map(function).collect(),
+    };
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}
