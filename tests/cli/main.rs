@@ -9,6 +9,7 @@ mod brought_out;
 mod calls;
 mod changing_code;
 mod comparing;
+mod compatibility;
 mod control;
 mod counting;
 mod debug_files;
