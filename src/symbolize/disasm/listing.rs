@@ -1,0 +1,71 @@
+//! A function's instructions with their source lines, wherever it is inlined too.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::decode::disassemble;
+use crate::address::LinkAddress;
+use crate::symbolize::frame::SourceLine;
+use crate::symbolize::locate::Binary;
+use crate::symbolize::names::{Depth, Namer, Storage};
+
+/// How much is shown after the last sampled address of a function without a symbol.
+const NAMELESS_BYTES: u64 = 48;
+
+pub struct ListingLine {
+    pub addresses: Range<LinkAddress>,
+    pub text: String,
+    pub source: Option<SourceLine>,
+}
+
+/// A function without a symbol is called `module+0xSTART`, and goes on at least to its last sample.
+fn nameless(name: &str, address: LinkAddress, sampled: &BTreeSet<LinkAddress>) -> Range<LinkAddress> {
+    let start = name.rsplit_once("+0x").and_then(|(_, hex)| u64::from_str_radix(hex, 16).ok()).map(LinkAddress);
+    let last = sampled.last().unwrap_or(&address);
+    start.filter(|&start| start <= address).unwrap_or(address)..LinkAddress(last.0.saturating_add(NAMELESS_BYTES))
+}
+
+/// The code of the function called `name` in the symbols that hold the `sampled` addresses, which are in order.
+pub fn listing(
+    binary: &Arc<Binary>,
+    name: &str,
+    sampled: impl Iterator<Item = LinkAddress>,
+) -> io::Result<Vec<ListingLine>> {
+    let storage = Storage::default();
+    let mut namer = Namer::new(binary.clone(), Depth::DebugInfo, &storage);
+    let sampled: BTreeSet<_> = sampled.collect();
+    let mut lines: Vec<ListingLine> = Vec::new();
+    let mut done = LinkAddress(0);
+    for &address in &sampled {
+        if address < done {
+            continue;
+        }
+        let symbol = binary
+            .symbols()
+            .containing(address)
+            .filter(|symbol| symbol.is_sized)
+            .map(|symbol| symbol.addresses.clone());
+        let range = symbol.clone().unwrap_or_else(|| nameless(name, address, &sampled));
+        done = range.end;
+        for instruction in disassemble(&binary.file, range.clone())? {
+            let frames = namer.frames(instruction.addresses.start, None);
+            let own = frames.iter().find(|frame| frame.function.name == name);
+            if own.is_none() && symbol.is_some() && sampled.range(instruction.addresses.clone()).next().is_none() {
+                continue;
+            }
+            let target = instruction
+                .flow
+                .target()
+                .filter(|target| !range.contains(target))
+                .and_then(|target| binary.describe(target));
+            lines.push(ListingLine {
+                addresses: instruction.addresses,
+                text: instruction.text + &target.map(|target| format!(" <{target}>")).unwrap_or_default(),
+                source: own.and_then(|frame| frame.executing.clone()).filter(|source| source.line != 0),
+            });
+        }
+    }
+    Ok(lines)
+}

@@ -1,0 +1,261 @@
+//! A module's function symbols: which one holds an address, and what the programmer calls it.
+
+use std::hash::BuildHasher;
+use std::io;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use object::elf;
+use rustc_hash::FxBuildHasher;
+
+use super::arch;
+use super::file::ElfFile;
+use super::raw_symbols::{RawSymbol, RawSymbols};
+use super::string_table::Name;
+use crate::address::LinkAddress;
+use crate::symbolize::demangle;
+use crate::symbolize::frame::FunctionName;
+
+#[derive(Debug)]
+pub struct Symbol {
+    pub addresses: Range<LinkAddress>,
+    /// Still mangled, and with the compiler's suffixes.
+    pub name: Name,
+    /// An assembly label has no size: its end is only where the next symbol starts.
+    pub is_sized: bool,
+    /// Its code only chooses, at load time, the function that has this name.
+    pub is_indirect: bool,
+    /// The source file that the symbol is private to, as an index into `SymbolTable::sources`.
+    source: Option<usize>,
+    rank: Rank,
+}
+
+impl Symbol {
+    pub fn is_local(&self) -> bool {
+        self.rank.is_local
+    }
+}
+
+/// Of several names for one address, the least is the one that people know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_label: bool,
+    is_obscure: bool,
+    underscores: u32,
+    is_local: bool,
+    length: u32,
+}
+
+#[derive(Default)]
+pub struct SymbolTable {
+    /// Sorted by address, then by rank.
+    symbols: Vec<Symbol>,
+    /// Their addresses alone, which a search gets through with far fewer cache misses.
+    starts: Vec<LinkAddress>,
+    sources: Vec<String>,
+    /// The hash of each symbol's name and its index, sorted.
+    by_name: OnceLock<Vec<(u32, u32)>>,
+}
+
+impl SymbolTable {
+    /// Adds the code symbols of one of `file`'s tables. Call [`SymbolTable::finish`] after the last.
+    pub fn add_table(&mut self, file: &ElfFile, kind: elf::SectionType) -> io::Result<()> {
+        let table = RawSymbols::read(file, kind)?;
+        self.symbols.reserve(table.entries.len());
+        let mut source = None;
+        for raw in &table.entries {
+            if raw.kind == elf::STT_FILE {
+                let name = table.name(raw);
+                // GNU ld lists the globals that it made local under an empty file name.
+                source = (!name.is_empty()).then_some(self.sources.len());
+                self.sources.push(name.to_string());
+            } else if let Some(section) = file.sections.get(raw.section)
+                && section.is_code
+                && section.addresses.contains(&raw.address)
+                && matches!(raw.kind, elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE)
+            {
+                self.add_symbol(raw, table.name(raw), source, section.addresses.end);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_symbol(&mut self, raw: &RawSymbol, versioned: Name, source: Option<usize>, section_end: u64) {
+        let is_label = raw.kind == elf::STT_NOTYPE;
+        if versioned.is_empty() || is_label && (versioned.starts_with(['$', '.']) || versioned.starts_with("__start_"))
+        {
+            return;
+        }
+        // Go puts `@` in names too, but its versions aren't symbol versions.
+        let (name, version) = match versioned.split_once('@') {
+            Some((name, version)) if !name.contains('/') => (name, version),
+            _ => (&*versioned, ""),
+        };
+        let is_old_version = !version.is_empty() && !version.starts_with('@') && !name.starts_with('_');
+        let is_local = raw.binding == elf::STB_LOCAL;
+        let end = if raw.size == 0 { section_end } else { raw.address.saturating_add(raw.size).min(section_end) };
+        self.symbols.push(Symbol {
+            addresses: LinkAddress(raw.address)..LinkAddress(end),
+            name: versioned.clone().cut_to(name.len()),
+            is_sized: raw.size != 0,
+            is_indirect: raw.kind == elf::STT_GNU_IFUNC,
+            source: source.filter(|_| is_local && !raw.is_hidden),
+            rank: Rank {
+                is_label: is_label || raw.size == 0,
+                is_obscure: is_old_version || name.starts_with("__GI_"),
+                underscores: if name.starts_with("_Z") || name.starts_with("_R") {
+                    0
+                } else {
+                    name.bytes().take_while(|&byte| byte == b'_').count() as u32
+                },
+                is_local,
+                length: name.len() as u32,
+            },
+        });
+    }
+
+    /// To a finished table.
+    pub fn add_stubs(&mut self, stubs: Vec<(Range<LinkAddress>, String)>) {
+        let is_stub = |symbol: &Symbol| {
+            symbol.is_local()
+                && (symbol.name.ends_with("$plt")
+                    || symbol.name.ends_with("$pltgot")
+                    || symbol.name.get(8..18) == Some(".plt_call."))
+        };
+        // Some linkers name their stubs in their own way.
+        self.symbols.retain(|symbol| !is_stub(symbol));
+        let symbol = |(addresses, name): (_, String)| Symbol {
+            addresses,
+            name: name.into(),
+            is_sized: true,
+            is_indirect: false,
+            source: None,
+            rank: Rank::default(),
+        };
+        self.symbols.extend(stubs.into_iter().map(symbol));
+        // This sort is quick on what is nearly in order.
+        self.symbols.sort_by_key(|symbol| (symbol.addresses.start, symbol.rank));
+        self.trim();
+    }
+
+    /// The vDSO's functions often just jump to code that has no symbol. And their plain aliases
+    /// would make libc's wrappers look recursive.
+    pub fn adapt_to_vdso(&mut self, file: &ElfFile) {
+        self.symbols.retain(|symbol| symbol.name.starts_with("__"));
+        let body = |symbol: &Symbol| {
+            let code = file.bytes_at(symbol.addresses.start, symbol.addresses.end.0 - symbol.addresses.start.0)?;
+            let start = arch::lone_jump(file, &code, symbol.addresses.start)?;
+            let rank = Rank { is_label: true, ..symbol.rank };
+            Some(Symbol {
+                addresses: start..LinkAddress(file.content.size()),
+                name: symbol.name.clone(),
+                is_sized: false,
+                is_indirect: false,
+                source: None,
+                rank,
+            })
+        };
+        let bodies: Vec<_> = self.symbols.iter().filter_map(body).collect();
+        self.symbols.extend(bodies);
+    }
+
+    pub fn finish(&mut self) {
+        self.symbols.sort_by_cached_key(|symbol| symbol.addresses.start);
+        for aliases in self.symbols.chunk_by_mut(|a, b| a.addresses.start == b.addresses.start) {
+            aliases.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.name.cmp(&b.name)));
+        }
+        self.symbols.dedup_by(|a, b| a.addresses.start == b.addresses.start && *a.name == *b.name);
+        self.trim();
+    }
+
+    /// Drops the labels inside functions, ends the others at the next symbol, and indexes the rest.
+    fn trim(&mut self) {
+        let mut covered = LinkAddress(0)..LinkAddress(0);
+        self.symbols.retain(|symbol| {
+            if symbol.is_sized && symbol.addresses.end > covered.end {
+                covered = symbol.addresses.clone();
+            }
+            symbol.is_sized || symbol.addresses.start == covered.start || symbol.addresses.start >= covered.end
+        });
+        let (mut current, mut next) = (LinkAddress(u64::MAX), LinkAddress(u64::MAX));
+        for symbol in self.symbols.iter_mut().rev() {
+            if symbol.addresses.start != current {
+                (next, current) = (current, symbol.addresses.start);
+            }
+            if !symbol.is_sized {
+                symbol.addresses.end = symbol.addresses.end.min(next);
+            }
+        }
+        self.starts = self.symbols.iter().map(|symbol| symbol.addresses.start).collect();
+    }
+
+    /// The symbol that holds `address`; never merely the one before it.
+    pub fn containing(&self, address: LinkAddress) -> Option<&Symbol> {
+        /// Hand-written functions nest, but not deeply.
+        const MOST_NESTED: usize = 8;
+        let before = &self.symbols[..self.starts.partition_point(|&start| start <= address)];
+        let groups = before.chunk_by(|a, b| a.addresses.start == b.addresses.start).rev();
+        groups.take(MOST_NESTED).map(|aliases| &aliases[0]).find(|symbol| symbol.addresses.contains(&address))
+    }
+
+    pub fn source_of(&self, symbol: &Symbol) -> Option<&str> {
+        Some(&self.sources[symbol.source?])
+    }
+
+    /// The function that `symbol` is, or is a part or a clone of.
+    pub fn function(&self, symbol: &Symbol) -> FunctionName {
+        let whole = demangle::without_clone_suffixes(&symbol.name);
+        let mut source = symbol.source;
+        if whole != &*symbol.name && source.is_some() && !demangle::is_rust(whole) {
+            // A part is always local, so its function's own symbol says whether that is private too.
+            let namesakes: Vec<_> = self.named(whole).collect();
+            if !namesakes.iter().any(|other| other.source == source)
+                && namesakes.iter().any(|other| other.source.is_none())
+            {
+                source = None;
+            }
+        }
+        let mut function = demangle::function(self.familiar(whole));
+        // Link-time optimization numbers the static functions that share a name.
+        if let Some(copy) = symbol.name[whole.len()..].strip_prefix(".lto_priv.") {
+            function.distinction += copy.split('.').next().unwrap_or_default();
+        }
+        if let Some(source) = source.filter(|_| !demangle::is_rust(whole)) {
+            function.distinction += &format!("{}#{source}", self.sources[source]);
+        }
+        function
+    }
+
+    /// `malloc` for `__GI___libc_malloc`. Only a name that contains its alias is replaced, because
+    /// a linker also gives unrelated functions with equal code one address.
+    pub fn familiar<'a>(&'a self, name: &'a str) -> &'a str {
+        if !name.starts_with('_') || demangle::is_mangled(name) {
+            return name;
+        }
+        let name = name.strip_prefix("__GI_").unwrap_or(name);
+        let best = self.named(name).next().and_then(|symbol| self.containing(symbol.addresses.start));
+        best.map(|best| &*best.name).filter(|best| name.contains(best)).unwrap_or(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Symbol> {
+        self.symbols.iter()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.symbols.iter().any(|symbol| &*symbol.name == name)
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Symbol> {
+        let hash = |name: &str| FxBuildHasher.hash_one(name) as u32;
+        let by_name = self.by_name.get_or_init(|| {
+            let mut by_name: Vec<_> = self.symbols.iter().map(|symbol| hash(&symbol.name)).zip(0..).collect();
+            by_name.sort_unstable();
+            by_name
+        });
+        let wanted = hash(name);
+        let alike = by_name[by_name.partition_point(|&(hash, _)| hash < wanted)..].iter();
+        let alike =
+            alike.take_while(move |&&(hash, _)| hash == wanted).map(|&(_, index)| &self.symbols[index as usize]);
+        alike.filter(move |symbol| &*symbol.name == name)
+    }
+}

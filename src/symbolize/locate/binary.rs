@@ -1,0 +1,142 @@
+//! An executable or a library that a target mapped, with what is known of it so far.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use object::elf;
+
+use super::debug_files;
+use super::directory::Directory;
+use super::places::SearchPath;
+use crate::address::LinkAddress;
+use crate::symbolize::elf::{ElfFile, RawSymbols, SymbolTable, corrupt, plt, unpack_mini_debug_info};
+
+const SANITIZERS: [&str; 5] = ["asan", "lsan", "tsan", "msan", "hwasan"];
+
+pub struct Binary {
+    /// As the target saw it.
+    pub path: PathBuf,
+    pub file: ElfFile,
+    pub(super) search: Arc<SearchPath>,
+    /// The target's root and the file's own directory, where they aren't to be found from ours.
+    pub(super) root: Option<Arc<Directory>>,
+    pub(super) directory: Option<Directory>,
+    debug_file: OnceLock<Option<(PathBuf, ElfFile)>>,
+    symbols: OnceLock<SymbolTable>,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Binary {
+    pub(super) fn new(
+        path: PathBuf,
+        file: ElfFile,
+        search: Arc<SearchPath>,
+        root: Option<Arc<Directory>>,
+        directory: Option<Directory>,
+    ) -> Self {
+        Self {
+            path,
+            file,
+            search,
+            root,
+            directory,
+            debug_file: OnceLock::new(),
+            symbols: OnceLock::new(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    /// The separate file that holds the debug info, and where it was found.
+    pub fn debug_file(&self) -> Option<&(PathBuf, ElfFile)> {
+        let search = || if self.file.has_section(".debug_info") { None } else { debug_files::separate(self) };
+        self.debug_file.get_or_init(search).as_ref()
+    }
+
+    /// Whichever file has the DWARF sections.
+    pub fn dwarf_file(&self) -> &ElfFile {
+        self.debug_file().map_or(&self.file, |(_, file)| file)
+    }
+
+    pub fn symbols(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| {
+            let mut table = SymbolTable::default();
+            if let Err(error) = self.read_symbols(&mut table) {
+                self.warn(format!("cannot read its symbols: {error}"));
+            }
+            if self.is_vdso() {
+                table.adapt_to_vdso(&self.file);
+            }
+            table.finish();
+            table.add_stubs(plt::stubs(&self.file, &table));
+            table
+        })
+    }
+
+    fn read_symbols(&self, table: &mut SymbolTable) -> io::Result<()> {
+        let files = [&self.file, self.dwarf_file()];
+        if let Some(file) = files.into_iter().find(|file| file.has_section(".symtab")) {
+            table.add_table(file, elf::SHT_SYMTAB)?;
+        }
+        table.add_table(&self.file, elf::SHT_DYNSYM)?;
+        if let Some(packed) = self.file.section(".gnu_debugdata")? {
+            table.add_table(&unpack_mini_debug_info(&packed.bytes)?, elf::SHT_SYMTAB)?;
+        }
+        self.file.damage.as_ref().map_or(Ok(()), |damage| Err(corrupt(damage)))
+    }
+
+    /// The names that it takes from other files.
+    pub fn imports(&self) -> Vec<String> {
+        let Ok(table) = RawSymbols::read(&self.file, elf::SHT_DYNSYM) else { return Vec::new() };
+        table.entries.iter().filter(|raw| raw.section == 0).map(|raw| table.name(raw).to_string()).collect()
+    }
+
+    pub fn function_names(&self) -> impl Iterator<Item = String> {
+        self.symbols().iter().map(|symbol| self.symbols().function(symbol).name)
+    }
+
+    /// `name+0x10`.
+    pub fn describe(&self, address: LinkAddress) -> Option<String> {
+        let symbol = self.symbols().containing(address)?;
+        let (name, offset) = (self.symbols().function(symbol).name, address.0 - symbol.addresses.start.0);
+        Some(if offset == 0 { name } else { format!("{name}+{offset:#x}") })
+    }
+
+    pub fn is_same_build(&self, other: &Self) -> bool {
+        (&self.file.build_id, self.file.stamp()) == (&other.file.build_id, other.file.stamp())
+    }
+
+    pub fn is_sanitizer_library(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        SANITIZERS
+            .iter()
+            .any(|runtime| name.starts_with(&format!("lib{runtime}.")) || name.contains(&format!("_rt.{runtime}")))
+    }
+
+    pub fn links_sanitizer(&self) -> bool {
+        SANITIZERS.iter().any(|runtime| self.symbols().has(&format!("__{runtime}_init")))
+    }
+
+    pub fn is_vdso(&self) -> bool {
+        self.path.as_os_str() == "[vdso]"
+    }
+
+    pub fn is_built_by_rustc(&self) -> bool {
+        let producers = self.file.section(".comment").ok().flatten();
+        producers.is_some_and(|producers| {
+            producers.bytes.split(|&byte| byte == 0).any(|producer| producer.starts_with(b"rustc "))
+        })
+    }
+
+    /// Keeps a problem with this module for the user to see.
+    pub fn warn(&self, problem: String) {
+        self.warnings
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(format!("{}: {problem}", self.path.display()));
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,205 @@
+//! Finds the very file that a process mapped, and holds it open.
+//!
+//! A path is only a hint. The file may have been deleted or replaced since, or be in another mount
+//! namespace, so each candidate must prove itself by build id or inode.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use rustc_hash::FxHashMap;
+
+use super::binary::Binary;
+use super::directory::{Directory, under};
+use super::places::SearchPath;
+use crate::address::RuntimeAddress;
+use crate::symbolize::elf::{ElfFile, Stamp, corrupt, open_regular};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Expected {
+    BuildId(Vec<u8>),
+    Inode { major: u32, minor: u32, inode: u64 },
+}
+
+pub struct MappedFile<'a> {
+    pub tid: u32,
+    pub path: &'a Path,
+    pub range: Range<RuntimeAddress>,
+    pub expected: Expected,
+    /// How long ago it was mapped.
+    pub age: Duration,
+}
+
+/// A root directory's device and inode, and its mount namespace.
+type RootId = (u64, u64, PathBuf);
+
+pub struct Locator {
+    search: Arc<SearchPath>,
+    own_root: Option<RootId>,
+    /// The roots of targets that don't share ours, the newest last.
+    roots: Vec<(RootId, Arc<Directory>)>,
+    binaries: FxHashMap<(PathBuf, Stamp), Arc<Binary>>,
+    /// The latest binary of each identity and path.
+    latest: FxHashMap<(PathBuf, Expected), Arc<Binary>>,
+    vdsos: FxHashMap<bool, Arc<Binary>>,
+}
+
+impl Locator {
+    pub fn new(search: SearchPath) -> Self {
+        Self {
+            search: Arc::new(search),
+            own_root: root_id("self"),
+            roots: Vec::new(),
+            binaries: FxHashMap::default(),
+            latest: FxHashMap::default(),
+            vdsos: FxHashMap::default(),
+        }
+    }
+
+    pub fn locate(&mut self, mapped: &MappedFile<'_>) -> io::Result<Arc<Binary>> {
+        let path = Some(undeleted(mapped.path))
+            .filter(|&path| path != mapped.path && !mapped.path.exists())
+            .unwrap_or(mapped.path);
+        let key = (path.to_owned(), mapped.expected.clone());
+        if let Some(known) = self.latest.get(&key).filter(|known| known.file.content.is_unchanged()) {
+            return Ok(known.clone());
+        }
+        let root = self.foreign_root(mapped.tid);
+        let mut failure = None;
+        for candidate in self.candidates(mapped, path) {
+            match self.load(&candidate, mapped, path, root.as_ref()) {
+                Ok(Some(binary)) => {
+                    self.latest.insert(key, binary.clone());
+                    return Ok(binary);
+                }
+                Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::QuotaExceeded) => {
+                    failure = Some(error)
+                }
+                Ok(None) | Err(_) => {}
+            }
+        }
+        Err(failure.unwrap_or_else(|| io::Error::other("it was deleted or replaced, or can't be read")))
+    }
+
+    /// A file that no process is known to have mapped.
+    pub fn open(&mut self, path: &Path) -> io::Result<Arc<Binary>> {
+        let file = open_regular(path)?;
+        let key = (path.to_owned(), Stamp::of(&file.metadata()?));
+        let binary = Binary::new(path.to_owned(), ElfFile::from_file(file)?, self.search.clone(), None, None);
+        Ok(self.binaries.entry(key).or_insert(Arc::new(binary)).clone())
+    }
+
+    /// The kernel's own library. There is one for 64-bit processes and one for 32-bit ones.
+    pub fn vdso(
+        &mut self,
+        tid: u32,
+        range: &Range<RuntimeAddress>,
+        own: Option<&Range<RuntimeAddress>>,
+    ) -> io::Result<Arc<Binary>> {
+        let is_32_bit = range.end.0 <= 1 << 32;
+        if let Some(known) = self.vdsos.get(&is_32_bit) {
+            return Ok(known.clone());
+        }
+        let (process, range) = own.filter(|_| !is_32_bit).map_or((tid, range), |own| (std::process::id(), own));
+        let mut image = vec![0; (range.end.0 - range.start.0).min(1 << 20) as usize];
+        // A process with a file capability may not open its own /proc/self/mem.
+        let remote = [RemoteIoVec { base: range.start.0 as usize, len: image.len() }];
+        if process_vm_readv(Pid::from_raw(process.cast_signed()), &mut [io::IoSliceMut::new(&mut image)], &remote)
+            .is_err()
+        {
+            File::open(format!("/proc/{process}/mem"))?.read_exact_at(&mut image, range.start.0)?;
+        }
+        let binary =
+            Arc::new(Binary::new("[vdso]".into(), ElfFile::from_bytes(image)?, self.search.clone(), None, None));
+        self.vdsos.insert(is_32_bit, binary.clone());
+        Ok(binary)
+    }
+
+    fn candidates(&self, mapped: &MappedFile<'_>, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        let process = PathBuf::from(format!("/proc/{}", mapped.tid));
+        let mut direct = vec![under(&process.join("root"), path), path.to_owned()];
+        direct.extend(self.roots.iter().rev().map(|(_, root)| root.join(path)));
+        direct.push(process.join("exe"));
+        direct.push(process.join(format!("map_files/{:x}-{:x}", mapped.range.start.0, mapped.range.end.0)));
+        // Without privileges, a memfd or a deleted library can be reached only by its descriptor.
+        let name = path.to_owned();
+        let descriptors = std::iter::once_with(move || fs::read_dir(process.join("fd"))).flatten().flatten().flatten();
+        let is_namesake = move |link: &PathBuf| fs::read_link(link).is_ok_and(|target| undeleted(&target) == name);
+        direct.into_iter().chain(descriptors.map(|entry| entry.path()).filter(is_namesake))
+    }
+
+    /// `None` if the candidate is another file.
+    fn load(
+        &mut self,
+        candidate: &Path,
+        mapped: &MappedFile<'_>,
+        path: &Path,
+        root: Option<&Arc<Directory>>,
+    ) -> io::Result<Option<Arc<Binary>>> {
+        let file = open_regular(candidate)?;
+        let metadata = file.metadata()?;
+        if let Expected::Inode { major, minor, inode } = mapped.expected {
+            if !is_inode(&file, &metadata, (major, minor, inode)) {
+                return Ok(None);
+            }
+            // `cp` writes into the old inode, and a new file often gets the number of a deleted one.
+            let now = SystemTime::now();
+            if metadata.modified().is_ok_and(|time| time > now - mapped.age && time <= now) {
+                return Err(corrupt("it was overwritten during the run"));
+            }
+        }
+        let file = match (ElfFile::from_file(file), &mapped.expected) {
+            (Ok(file), Expected::BuildId(id)) if file.build_id != *id => return Ok(None),
+            (Err(_), Expected::BuildId(_)) => return Ok(None),
+            (file, _) => file?,
+        };
+        let binary = self.binaries.entry((path.to_owned(), Stamp::of(&metadata))).or_insert_with(|| {
+            let directory = root.and_then(|root| Directory::open(&root.join(path.parent()?)));
+            Arc::new(Binary::new(path.to_owned(), file, self.search.clone(), root.cloned(), directory))
+        });
+        Ok(Some(binary.clone()))
+    }
+
+    fn foreign_root(&mut self, tid: u32) -> Option<Arc<Directory>> {
+        const MOST_ROOTS: usize = 32;
+        let id = root_id(&tid.to_string()).filter(|id| Some(id) != self.own_root.as_ref())?;
+        if let Some((_, known)) = self.roots.iter().find(|(other, _)| *other == id) {
+            return Some(known.clone());
+        }
+        let root = Arc::new(Directory::open(Path::new(&format!("/proc/{tid}/root")))?);
+        self.roots.drain(..self.roots.len().saturating_sub(MOST_ROOTS));
+        self.roots.push((id, root.clone()));
+        Some(root)
+    }
+}
+
+fn root_id(process: &str) -> Option<RootId> {
+    let root = fs::metadata(format!("/proc/{process}/root")).ok()?;
+    Some((root.dev(), root.ino(), fs::read_link(format!("/proc/{process}/ns/mnt")).unwrap_or_default()))
+}
+
+fn undeleted(path: &Path) -> &Path {
+    path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |path| Path::new(OsStr::from_bytes(path)))
+}
+
+fn is_inode(file: &File, metadata: &fs::Metadata, (major, minor, inode): (u32, u32, u64)) -> bool {
+    if (metadata.dev(), metadata.ino()) == (libc::makedev(major, minor), inode) {
+        return true;
+    }
+    // On overlayfs and btrfs, stat and the kernel's list of mappings give different numbers. So
+    // map the file, without touching it, and see what the list says of that.
+    let Ok(map) = memmap2::MmapOptions::new().len(1).map_raw_read_only(file) else { return false };
+    let start = format!("{:08x}-", map.as_ptr() as usize);
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let wanted = [format!("{major:02x}:{minor:02x}"), inode.to_string()];
+    let maps = String::from_utf8_lossy(&maps);
+    maps.lines().any(|line| line.starts_with(&start) && line.split(' ').skip(3).take(2).eq(&wanted))
+}

@@ -1,0 +1,158 @@
+//! Names from DWARF: the inlined functions at an address, each with its file and line.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::from_symbols::SymbolNames;
+use super::{BinarySource, Storage};
+use crate::address::LinkAddress;
+use crate::symbolize::demangle;
+use crate::symbolize::dwarf::{DebugInfo, Declaration, Declarations};
+use crate::symbolize::elf::Symbol;
+use crate::symbolize::frame::{Frame, FunctionName, SourceLine};
+use crate::symbolize::locate::Binary;
+
+struct DwarfNames<'a> {
+    binary: Arc<Binary>,
+    info: DebugInfo<'a>,
+    declarations: Declarations<'a>,
+    has_warned: bool,
+    paths: Paths,
+    /// Keyed by where the entry's unit is in memory, and the entry's offset in it.
+    functions: FxHashMap<(usize, usize), Frame>,
+    /// For code that has lines but no function in DWARF, such as assembly.
+    symbol_names: SymbolNames,
+}
+
+#[derive(Default)]
+struct Paths(FxHashMap<String, Arc<str>>);
+
+pub fn open<'a>(binary: &Arc<Binary>, storage: &'a Storage) -> Option<Box<dyn BinarySource + 'a>> {
+    let info = DebugInfo::load(binary, &storage.0).inspect_err(|error| warn(binary, error)).ok()??;
+    Some(Box::new(DwarfNames {
+        binary: binary.clone(),
+        declarations: Declarations::new(info.dwarf.clone()),
+        info,
+        has_warned: false,
+        paths: Paths::default(),
+        functions: FxHashMap::default(),
+        symbol_names: SymbolNames::new(binary),
+    }))
+}
+
+impl BinarySource for DwarfNames<'_> {
+    fn frames(&mut self, address: LinkAddress, symbol: Option<&Symbol>) -> Vec<Frame> {
+        self.look_up(address, symbol).unwrap_or_else(|error| {
+            if !std::mem::replace(&mut self.has_warned, true) {
+                warn(&self.binary, &error);
+            }
+            Vec::new()
+        })
+    }
+}
+
+impl DwarfNames<'_> {
+    fn look_up(&mut self, address: LinkAddress, symbol: Option<&Symbol>) -> gimli::Result<Vec<Frame>> {
+        let Some(found) = self.info.find(address)? else { return Ok(Vec::new()) };
+        // The debug info of a function that the linker discarded stays behind near address 0, where
+        // it can cover other code.
+        let lowest_start =
+            symbol.filter(|symbol| symbol.is_sized).map_or(LinkAddress(1), |symbol| symbol.addresses.start);
+        if let Some(outermost) = found.frames.last().and_then(|frame| frame.entry)
+            && Declarations::range_start(found.unit, outermost, address)?.is_some_and(|start| start < lowest_start)
+        {
+            return Ok(Vec::new());
+        }
+
+        let mut frames = Vec::new();
+        for (index, frame) in found.frames.iter().enumerate() {
+            let own_symbol = symbol.filter(|_| index + 1 == found.frames.len());
+            let mut function = None;
+            if let Some(entry) = frame.entry {
+                let key = (std::ptr::from_ref(found.unit.unit) as usize, entry.0);
+                function = self.functions.get(&key).cloned();
+                if function.is_none() {
+                    let declaration = self.declarations.describe(found.unit, entry)?;
+                    function = identify(declaration, own_symbol, &self.binary, &mut self.paths);
+                    self.functions.extend(function.clone().map(|function| (key, function)));
+                }
+            }
+            let executing = frame.file.map(|file| SourceLine { file: self.paths.tidy(file), line: frame.line });
+            match function.or_else(|| Some(self.symbol_names.frame(own_symbol?))) {
+                Some(function) => frames.push(Frame { executing, ..function }),
+                None if index + 1 == found.frames.len() => return Ok(Vec::new()),
+                None => {}
+            }
+        }
+        Ok(frames)
+    }
+}
+
+/// Gives a function one identity, whether it was inlined or not.
+fn identify(
+    declaration: Declaration,
+    own_symbol: Option<&Symbol>,
+    binary: &Binary,
+    paths: &mut Paths,
+) -> Option<Frame> {
+    let symbols = binary.symbols();
+    let outlined = || symbols.containing(declaration.outlined_at?);
+    let symbol_name = own_symbol.or_else(outlined).map(|symbol| demangle::without_clone_suffixes(&symbol.name));
+    let linkage_name = declaration.linkage_name.as_deref().map(demangle::without_clone_suffixes);
+    let mangled = linkage_name.or(symbol_name).filter(|name| demangle::is_mangled(name));
+    let is_lambda = mangled.is_none() && declaration.scope.contains("{lambda}");
+    let mut function = match mangled {
+        Some(mangled) => demangle::function(mangled),
+        None => {
+            let name = demangle::without_clone_suffixes(declaration.name.as_deref().or(linkage_name)?);
+            // glibc's functions have internal names in DWARF, and assembly has one entry per alias.
+            let is_alias = |symbol: &&Symbol| {
+                [Some(name), linkage_name]
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|name| symbols.named(name))
+                    .any(|other| other.addresses.start == symbol.addresses.start)
+            };
+            let name =
+                own_symbol.filter(is_alias).map_or(name, |symbol| demangle::without_clone_suffixes(&symbol.name));
+            let function = demangle::function(symbols.familiar(name));
+            FunctionName { name: declaration.scope + &function.name, ..function }
+        }
+    };
+    let declared = declaration.file.map(|file| SourceLine { file: paths.tidy(&file), line: declaration.line });
+    let is_rust = mangled.is_some_and(demangle::is_rust);
+    match &declared {
+        _ if declaration.is_external || is_rust => {}
+        Some(declared) => function.distinction = format!("{}:{}:{}", declared.file, declared.line, declaration.column),
+        // GCC gives a lambda neither a name of its own nor a place.
+        None if is_lambda => function.distinction = format!("{:?}", declaration.origin),
+        None => {}
+    }
+    Some(Frame { function: Arc::new(function), declared, executing: None })
+}
+
+impl Paths {
+    /// One spelling for `src/../lib/a.h` and `./lib/a.h`.
+    fn tidy(&mut self, path: &str) -> Arc<str> {
+        if let Some(known) = self.0.get(path) {
+            return known.clone();
+        }
+        let mut tidy = PathBuf::new();
+        for component in Path::new(path).components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
+                other => tidy.push(other),
+            }
+        }
+        let tidy: Arc<str> = tidy.to_string_lossy().into();
+        self.0.insert(path.into(), tidy.clone());
+        tidy
+    }
+}
+
+fn warn(binary: &Binary, error: &dyn std::fmt::Display) {
+    binary.warn(format!("cannot read its debug info, so lines and inlined functions are missing: {error}"));
+}

@@ -1,0 +1,106 @@
+//! The kernel's function names, from /proc/kallsyms.
+
+use std::sync::OnceLock;
+
+use crate::address::RuntimeAddress;
+use crate::symbolize::demangle;
+
+/// kallsyms has no sizes. Past this distance, an address is in code that it doesn't list.
+const LARGEST_FUNCTION: u64 = 256 << 10;
+
+#[derive(Default)]
+pub struct KernelSymbols {
+    text: String,
+    /// Each symbol's address and where the rest of its line starts, sorted.
+    lines: Vec<(u64, usize)>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct KernelFunction<'a> {
+    pub name: &'a str,
+    /// `[ext4]`, for a function in a loadable module.
+    pub module: Option<&'a str>,
+}
+
+impl KernelSymbols {
+    /// Read on first use.
+    pub fn shared() -> &'static Self {
+        static SYMBOLS: OnceLock<KernelSymbols> = OnceLock::new();
+        SYMBOLS.get_or_init(|| Self::parse(std::fs::read_to_string("/proc/kallsyms").unwrap_or_default()))
+    }
+
+    /// The kernel takes longer to list them than a short program runs.
+    pub fn read_ahead() {
+        let _ = std::thread::Builder::new().name("kallsyms".into()).spawn(Self::shared);
+    }
+
+    fn parse(text: String) -> Self {
+        let parse_line = |line: &str| {
+            let digits = &line[..line.bytes().position(|byte| byte == b' ')?];
+            // A reader who may not see addresses gets zeros.
+            let address = u64::from_str_radix(digits, 16).ok().filter(|&address| address != 0)?;
+            Some((address, line.as_ptr().addr() - text.as_ptr().addr() + digits.len() + 1))
+        };
+        let mut lines: Vec<_> = text.split_terminator('\n').filter_map(parse_line).collect();
+        lines.sort_by_key(|(address, _)| *address);
+        Self { text, lines }
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    /// POWER's kernel can't tell whether the link register or its place in the frame is the stale
+    /// one, and lists both. The stale one mostly repeats the function before it.
+    pub fn drop_stale_links(stack: &mut Vec<RuntimeAddress>) {
+        if cfg!(target_arch = "powerpc64") {
+            stack.dedup_by(|link, inner| {
+                let function = Self::shared().function(link.0.wrapping_sub(1));
+                function.is_some() && function == Self::shared().function(inner.0)
+            });
+        }
+    }
+
+    pub fn function(&self, address: u64) -> Option<KernelFunction<'_>> {
+        let before = &self.lines[..self.lines.partition_point(|(start, _)| *start <= address)];
+        let aliases = before
+            .chunk_by(|a, b| a.0 == b.0)
+            .next_back()
+            .filter(|aliases| address - aliases[0].0 < LARGEST_FUNCTION)?;
+        let functions = aliases.iter().filter_map(|(_, line)| {
+            let (kind, rest) = self.text[*line..].lines().next()?.split_once(' ')?;
+            let (name, module) = rest.split_once('\t').map_or((rest, None), |(name, module)| (name, Some(module)));
+            let is_code = matches!(kind, "t" | "T" | "w" | "W") && !matches!(name, "_etext" | "_einittext");
+            is_code.then(|| KernelFunction { name: demangle::without_clone_suffixes(name), module })
+        });
+        let is_section_marker =
+            |name: &str| name.ends_with("_text_start") || name.ends_with("_text_end") || name.ends_with("text");
+        functions.min_by_key(|function| (is_section_marker(function.name), function.name.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_gets_the_function_that_holds_it_or_none() {
+        let text =
+            "1000 T _stext\n1000 T startup_64\n1100 t read.isra.0\n1200 T _etext\n1300 D data\n9000 t mount\t[ext4]\n";
+        let symbols = KernelSymbols::parse(text.into());
+        let name = |address| symbols.function(address).map(|function| function.name);
+        assert_eq!(
+            [0xfff, 0x1010, 0x11ff, 0x1200, 0x1310].map(name),
+            [None, Some("startup_64"), Some("read"), None, None]
+        );
+        assert_eq!(symbols.function(0x9001), Some(KernelFunction { name: "mount", module: Some("[ext4]") }));
+        assert_eq!(name(0x900_0000), None);
+    }
+
+    #[test]
+    fn zeroed_addresses_name_nothing() {
+        let symbols = KernelSymbols::parse("0000000000000000 T _stext\n0000000000000000 T read\n".into());
+        assert!(symbols.is_hidden());
+        assert_eq!(symbols.function(0x10), None);
+    }
+}
