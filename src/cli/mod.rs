@@ -30,7 +30,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use nix::unistd;
 
-use crate::record::NAMING_THREAD;
 use crate::report::text::printable;
 use crate::sampler::LaunchError;
 
@@ -76,7 +75,7 @@ enum Command {
 
 /// Runs the command line that the process was given.
 pub fn main() -> ExitCode {
-    hide_handled_panics();
+    crate::symbolize::install_panic_hook();
     // SAFETY: every command looks up its events before it starts a thread.
     unsafe { crate::event::pfm::allow_absent_pmus() };
     let words: Vec<OsString> = std::env::args_os().collect();
@@ -147,13 +146,4 @@ fn print_usage_error(error: &clap::Error) {
 /// One line on stderr. A closed stderr is no reason to abandon a target.
 fn say(message: impl std::fmt::Display) {
     let _ = io::stderr().write_all(format!("pmcprof: {}\n", printable(&message.to_string())).as_bytes());
-}
-
-fn hide_handled_panics() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if std::thread::current().name() != Some(NAMING_THREAD) {
-            report(panic);
-        }
-    }));
 }

@@ -17,7 +17,6 @@ mod rules;
 mod unwinding;
 
 pub use counted::CountedFunctions;
-pub use naming::NAMING_THREAD;
 
 use std::fs::File;
 use std::io;

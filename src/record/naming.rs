@@ -1,4 +1,4 @@
-//! The stage that names locations. If a file makes it hang, it is replaced and that file skipped.
+//! The stage that names locations. If a file makes its thread hang or panic, the thread is replaced.
 
 use std::collections::VecDeque;
 use std::io;
@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -15,7 +16,7 @@ use super::code::KERNEL_MODULE;
 use crate::address::{LinkAddress, RuntimeAddress};
 use crate::counter::diagnosis::HIDDEN_KERNEL_NAMES;
 use crate::profile::{ModuleKind, SourceStamp};
-use crate::symbolize::{Binary, Depth, Frame, KernelSymbols, Namer, SourceFile, Storage};
+use crate::symbolize::{Binary, Depth, Frame, InternalError, KernelSymbols, Namer, SourceFile, Storage, catch_panic};
 
 /// The first address in a module pays for reading its debug info.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -42,32 +43,51 @@ enum Answer {
     KernelIsHidden,
 }
 
-pub struct Naming {
+struct Worker {
     jobs: Sender<Vec<Job>>,
+    answers: Receiver<Answer>,
+    thread: JoinHandle<Result<(), InternalError>>,
+}
+
+/// Starts a worker that reads only the symbols of the given modules. Tests supply one that fails.
+type Spawn = fn(FxHashSet<u32>) -> io::Result<Worker>;
+
+pub struct Naming {
+    spawn: Spawn,
+    /// `None` if it could not be restarted.
+    worker: Option<Worker>,
     /// Each sending wakes the worker, so jobs go in batches.
     unsent: Vec<Job>,
-    answers: Receiver<Answer>,
     /// Answers come in this order.
     unanswered: VecDeque<Job>,
     last_progress: Instant,
-    /// Modules whose debug info has stalled a worker.
-    too_slow: FxHashSet<u32>,
+    /// Modules whose debug info is skipped, because a worker failed on them.
+    symbols_only: FxHashSet<u32>,
+    /// Modules that get no more names, because a second worker failed on them.
+    given_up: FxHashSet<u32>,
 }
 
 impl Naming {
     pub fn start() -> io::Result<Self> {
-        let (jobs, answers) = spawn(FxHashSet::default())?;
+        Self::start_with(|symbols_only| spawn(move |jobs, answers| work(jobs, answers, &symbols_only)))
+    }
+
+    fn start_with(spawn: Spawn) -> io::Result<Self> {
         Ok(Self {
-            jobs,
-            answers,
+            spawn,
+            worker: Some(spawn(FxHashSet::default())?),
             unsent: Vec::new(),
             unanswered: VecDeque::new(),
             last_progress: Instant::now(),
-            too_slow: FxHashSet::default(),
+            symbols_only: FxHashSet::default(),
+            given_up: FxHashSet::default(),
         })
     }
 
     pub fn submit(&mut self, job: Job) {
+        if self.given_up.contains(&job.module) {
+            return;
+        }
         if self.unanswered.is_empty() {
             self.last_progress = Instant::now();
         }
@@ -76,9 +96,9 @@ impl Naming {
     }
 
     pub fn dispatch(&mut self) {
-        if !self.unsent.is_empty() {
+        if let Some(worker) = self.worker.as_ref().filter(|_| !self.unsent.is_empty()) {
             // A worker that has died is noticed when its answer is due.
-            let _ = self.jobs.send(std::mem::take(&mut self.unsent));
+            let _ = worker.jobs.send(std::mem::take(&mut self.unsent));
         }
     }
 
@@ -91,31 +111,51 @@ impl Naming {
         let deadline = Instant::now() + wait;
         while !self.unanswered.is_empty() {
             self.dispatch();
-            match self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            let Some(worker) = &self.worker else {
+                self.restart(catalog);
+                continue;
+            };
+            match worker.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(answer) => {
                     self.last_progress = Instant::now();
                     self.unanswered.pop_front().into_iter().for_each(|job| store(&job, &answer, catalog));
                 }
                 Err(mpsc::RecvTimeoutError::Timeout) if self.last_progress.elapsed() < PATIENCE => return,
-                Err(_) => self.replace_worker(),
+                Err(failure) => self.drop_worker(failure, catalog),
             }
         }
     }
 
-    /// The first failure costs a module its debug info, and the second its symbols.
-    fn replace_worker(&mut self) {
-        let Some(Job { module, subject, .. }) = self.unanswered.front().cloned() else { return };
-        if let Subject::Binary { binary, .. } = subject {
-            binary.warn("its debug info took too long to read, so lines and inlined functions are missing".into());
+    /// Blames the oldest job. The first failure costs its module the debug info, and the second the symbols.
+    fn drop_worker(&mut self, failure: mpsc::RecvTimeoutError, catalog: &mut Catalog) {
+        let (Some(worker), Some(job)) = (self.worker.take(), self.unanswered.front().cloned()) else { return };
+        let binary = if let Subject::Binary { binary, .. } = &job.subject { Some(binary) } else { None };
+        if failure == mpsc::RecvTimeoutError::Timeout {
+            if let Some(binary) = binary {
+                binary.warn("its debug info took too long to read, so lines and inlined functions are missing".into());
+            }
+        } else if let Ok(Err(error)) = worker.thread.join() {
+            let module = binary.map_or(Path::new(KERNEL_MODULE), |binary| &binary.path).display();
+            catalog.warn(format!("{module}: names or lines are missing, because of an {error}"));
         }
-        if !self.too_slow.insert(module) {
-            self.unanswered.retain(|job| job.module != module);
+        if !self.symbols_only.insert(job.module) {
+            self.given_up.insert(job.module);
         }
-        match spawn(self.too_slow.clone()) {
-            Ok(channels) => (self.jobs, self.answers) = channels,
-            Err(_) => self.unanswered.clear(),
+    }
+
+    /// Gives the unanswered jobs to a new worker. If none starts, those locations keep their addresses.
+    fn restart(&mut self, catalog: &mut Catalog) {
+        let jobs = std::mem::take(&mut self.unanswered);
+        self.unsent.clear();
+        match (self.spawn)(self.symbols_only.clone()) {
+            Ok(worker) => {
+                self.worker = Some(worker);
+                jobs.into_iter().for_each(|job| self.submit(job));
+            }
+            Err(error) => catalog.warn(format!(
+                "some code has no names, because the thread that looks them up could not be restarted: {error}; raise `ulimit -u` or `ulimit -v`"
+            )),
         }
-        std::mem::take(&mut self.unanswered).into_iter().for_each(|job| self.submit(job));
     }
 }
 
@@ -142,18 +182,15 @@ fn store(job: &Job, answer: &Answer, catalog: &mut Catalog) {
     }
 }
 
-fn spawn(too_slow: FxHashSet<u32>) -> io::Result<(Sender<Vec<Job>>, Receiver<Answer>)> {
+fn spawn(work: impl FnOnce(&Receiver<Vec<Job>>, &Sender<Answer>) + Send + 'static) -> io::Result<Worker> {
     let (jobs, incoming) = mpsc::channel();
     let (outgoing, answers) = mpsc::channel();
-    std::thread::Builder::new()
-        .name(NAMING_THREAD.into())
+    let thread = std::thread::Builder::new()
+        .name("naming".into())
         .stack_size(STACK_BYTES)
-        .spawn(move || work(&incoming, &outgoing, &too_slow))?;
-    Ok((jobs, answers))
+        .spawn(move || catch_panic(|| work(&incoming, &outgoing)))?;
+    Ok(Worker { jobs, answers, thread })
 }
-
-/// Its panics come from corrupt files and are handled.
-pub const NAMING_THREAD: &str = "naming";
 
 /// What it takes to tell later whether a source file has changed.
 fn stamp(path: Arc<str>, binary: &Binary) -> Option<(Arc<str>, SourceStamp)> {
@@ -168,14 +205,14 @@ fn stamp(path: Arc<str>, binary: &Binary) -> Option<(Arc<str>, SourceStamp)> {
     ))
 }
 
-fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, too_slow: &FxHashSet<u32>) {
+fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, symbols_only: &FxHashSet<u32>) {
     let storage = Storage::default();
     let mut namers = FxHashMap::default();
     let mut stamped = FxHashSet::default();
     for Job { module, subject, .. } in jobs.iter().flatten() {
         let answer = match subject {
             Subject::Binary { binary, address, unwind_range } => {
-                let depth = if too_slow.contains(&module) { Depth::Symbols } else { Depth::DebugInfo };
+                let depth = if symbols_only.contains(&module) { Depth::Symbols } else { Depth::DebugInfo };
                 let namer = namers.entry(module).or_insert_with(|| Namer::new(binary.clone(), depth, &storage));
                 let frames = namer.frames(address, unwind_range.as_ref());
                 let paths = frames.iter().filter_map(|frame| Some(frame.executing.as_ref()?.file.clone()));
@@ -197,5 +234,79 @@ fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, too_slow: &FxHashSe
         if answers.send(answer).is_err() {
             return;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::symbolize::{Locator, SearchPath, install_panic_hook};
+
+    const OWN_PATH: &str = "/proc/self/exe";
+
+    fn entry_point() -> Subject {
+        let binary = Locator::new(SearchPath::default()).open(Path::new(OWN_PATH)).unwrap();
+        Subject::Binary { address: binary.file.entry, binary, unwind_range: None }
+    }
+
+    fn panicking() -> io::Result<Worker> {
+        spawn(|_, _| panic!("index {} is too large", std::hint::black_box(7)))
+    }
+
+    /// Names `subject` twice in a row. Gives all warnings, and how many locations were named.
+    fn outcome(spawn: Spawn, subject: &Subject) -> (Vec<String>, usize) {
+        install_panic_hook();
+        let (mut naming, mut catalog) = (Naming::start_with(spawn).unwrap(), Catalog::default());
+        let module = catalog.special_module("module", ModuleKind::Unknown);
+        for address in 0..2 {
+            naming.submit(Job { location: catalog.add_location(module, address), module, subject: subject.clone() });
+            naming.collect(PATIENCE, &mut catalog);
+            assert_eq!(naming.backlog(), 0);
+        }
+        let mut warnings = if let Subject::Binary { binary, .. } = subject { binary.take_warnings() } else { vec![] };
+        let mut named = 0;
+        for chunk in catalog.take_chunks() {
+            named += chunk.names.len();
+            warnings.extend(chunk.rest.warnings);
+        }
+        (warnings, named)
+    }
+
+    #[track_caller]
+    fn assert_internal_error(warning: &str, module: &str) {
+        let place = format!("internal error at {}:", file!());
+        assert!(warning.starts_with(&format!("{module}: ")), "{warning}");
+        assert!([&place, "index 7 is too large", "report it"].iter().all(|part| warning.contains(part)), "{warning}");
+    }
+
+    #[test]
+    fn a_panic_is_an_internal_error_and_the_symbols_remain() {
+        let in_debug_info: Spawn = |symbols_only| match symbols_only.is_empty() {
+            true => panicking(),
+            false => spawn(move |jobs, answers| work(jobs, answers, &symbols_only)),
+        };
+        let (warnings, named) = outcome(in_debug_info, &entry_point());
+        assert_eq!((warnings.len(), named), (1, 2), "{warnings:?}");
+        assert_internal_error(&warnings[0], OWN_PATH);
+    }
+
+    #[test]
+    fn a_module_that_always_panics_is_given_up() {
+        for (subject, module) in [(entry_point(), OWN_PATH), (Subject::Kernel(RuntimeAddress(1)), KERNEL_MODULE)] {
+            let (warnings, named) = outcome(|_| panicking(), &subject);
+            assert_eq!((warnings.len(), named), (1, 0), "{warnings:?}");
+            assert_internal_error(&warnings[0], module);
+        }
+    }
+
+    #[test]
+    fn a_worker_that_cannot_be_restarted_is_reported() {
+        let only_once: Spawn = |symbols_only| match symbols_only.is_empty() {
+            true => panicking(),
+            false => Err(io::Error::other("no more threads")),
+        };
+        let (warnings, named) = outcome(only_once, &entry_point());
+        assert_eq!((warnings.len(), named), (2, 0), "{warnings:?}");
+        assert!(warnings[1].contains("could not be restarted: no more threads"), "{warnings:?}");
     }
 }

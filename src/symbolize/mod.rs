@@ -3,6 +3,7 @@
 //! Each part imports only parts that are listed before it:
 //!
 //! - `frame`: the result of a lookup
+//! - `panics`: reports a bug in any of the following as an internal error
 //! - `demangle`: linker names into source names
 //! - `elf`: one ELF file's headers, sections and symbols
 //! - `locate`: finds a mapped file and its debug files, with the table of places to look
@@ -19,6 +20,7 @@ mod frame;
 mod jit;
 mod locate;
 mod names;
+mod panics;
 
 pub use disasm::{ListingLine, entries, listing};
 pub use elf::SectionData;
@@ -26,3 +28,4 @@ pub use frame::{Frame, FunctionName, SourceLine};
 pub use jit::{JitSymbols, JitUpdate};
 pub use locate::{Binary, Expected, Locator, MappedFile, SearchPath, SourceFile, startup_files};
 pub use names::{Depth, JitFile, KernelSymbols, Namer, Storage};
+pub use panics::{InternalError, catch_panic, install_panic_hook};

@@ -140,7 +140,8 @@ fn random_damage_never_stops_a_recording() {
         fs::write(scratch.path("bytes"), bytes).unwrap();
         let recorded = scratch.record_with("cp bytes chain; pmcprof run -e page-faults:u -c 100 ./chain");
         assert!(
-            recorded.figure("samples") >= 8 && !recorded.summary.contains("panicked"),
+            recorded.figure("samples") >= 8
+                && !["panicked", "internal error"].iter().any(|sign| recorded.summary.contains(sign)),
             "round {round}: {}",
             recorded.summary
         );

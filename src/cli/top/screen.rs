@@ -36,6 +36,8 @@ struct Screen {
 pub fn show(args: &Args, chunks: &Receiver<Additions>) -> io::Result<()> {
     // A panic restores the terminal too, through the hook that this installs.
     let shown = ratatui::try_init().and_then(|mut terminal| {
+        // A panic that naming recovers from must leave the screen as it is.
+        crate::symbolize::install_panic_hook();
         let mut screen = Screen { table: TableState::new().with_selected(0), ..Screen::default() };
         let mut updated = Instant::now();
         loop {

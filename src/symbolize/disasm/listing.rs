@@ -10,6 +10,7 @@ use crate::address::LinkAddress;
 use crate::symbolize::frame::SourceLine;
 use crate::symbolize::locate::Binary;
 use crate::symbolize::names::{Depth, Namer, Storage};
+use crate::symbolize::panics::catch_panic;
 
 /// How much is shown after the last sampled address of a function without a symbol.
 const NAMELESS_BYTES: u64 = 48;
@@ -33,12 +34,16 @@ pub fn listing(
     name: &str,
     sampled: impl Iterator<Item = LinkAddress>,
 ) -> io::Result<Vec<ListingLine>> {
+    catch_panic(|| list(binary, name, &sampled.collect()))
+        .map_err(|error| io::Error::other(format!("{}: {error}", binary.path.display())))?
+}
+
+fn list(binary: &Arc<Binary>, name: &str, sampled: &BTreeSet<LinkAddress>) -> io::Result<Vec<ListingLine>> {
     let storage = Storage::default();
     let mut namer = Namer::new(binary.clone(), Depth::DebugInfo, &storage);
-    let sampled: BTreeSet<_> = sampled.collect();
     let mut lines: Vec<ListingLine> = Vec::new();
     let mut done = LinkAddress(0);
-    for &address in &sampled {
+    for &address in sampled {
         if address < done {
             continue;
         }
@@ -47,7 +52,7 @@ pub fn listing(
             .containing(address)
             .filter(|symbol| symbol.is_sized)
             .map(|symbol| symbol.addresses.clone());
-        let range = symbol.clone().unwrap_or_else(|| nameless(name, address, &sampled));
+        let range = symbol.clone().unwrap_or_else(|| nameless(name, address, sampled));
         done = range.end;
         for instruction in disassemble(&binary.file, range.clone())? {
             let frames = namer.frames(instruction.addresses.start, None);
