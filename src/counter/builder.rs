@@ -1,7 +1,7 @@
 //! The settings of a set of counters.
 
 use super::group::{self, Options};
-use super::{Counters, Error, Overflow, Place, Start, Subject, system};
+use super::{Counters, Error, Overflow, Place, Start, Subject, overflow, system};
 use crate::event::{self, Event, Levels};
 
 /// Which side of the kernel's boundary to count, for events that have no `:u` or `:k` of their own.
@@ -82,13 +82,18 @@ impl Builder {
     /// occurrence, and calls `handler` there. The thread must belong to this process.
     ///
     /// Choose a real-time signal, such as `libc::SIGRTMIN()`: others merge when two counters
-    /// overflow at once. Sets may share a signal. Its handler stays installed for good, and one
-    /// that the program has installed itself is never replaced. Don't keep the signal blocked:
-    /// once its queue is full, the kernel sends `SIGIO`, which ends the process.
+    /// overflow at once. Sets may share a signal. Don't keep it blocked: once its queue is full,
+    /// the kernel sends `SIGIO`, which ends the process.
+    ///
+    /// [`Builder::open`] refuses a signal that the program handles, and those that report faults,
+    /// traps and children. When the last counter that uses the signal is dropped, the signal gets
+    /// its previous action back, unless the program has set another since. Overflows that are
+    /// still queued when their counter is dropped are discarded.
     ///
     /// # Safety
     /// `handler` runs in a signal handler, at any instruction of the thread. It must be
-    /// async-signal-safe: no allocation, no lock, no panic. Atomics are fine.
+    /// async-signal-safe: no allocation, no lock, no panic. Atomics are fine. It runs on the
+    /// thread's alternate signal stack if there is one, and Rust's has only a few KiB to spare.
     pub unsafe fn on_overflow(self, signal: i32, handler: fn(Overflow)) -> Self {
         Self { signal: Some((signal, handler)), ..self }
     }
@@ -165,8 +170,7 @@ impl Builder {
 
     fn signalled_thread(&self) -> Result<u32, Error> {
         match self.target {
-            // SAFETY: gettid takes no arguments and can't fail.
-            Target::ThisThread => Ok(unsafe { libc::syscall(libc::SYS_gettid) } as u32),
+            Target::ThisThread => Ok(overflow::current_thread()),
             Target::Thread(tid) if system::threads(std::process::id()).contains(&tid) => Ok(tid),
             _ => Err(Error::Invalid(
                 "overflow signals go only to threads of this process; poll the counter instead".into(),

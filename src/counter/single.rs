@@ -24,7 +24,7 @@ pub(super) struct Part {
 /// If the event has a `:period=N`, `poll` reports the counter readable once after each overflow,
 /// and [`Counter::overflows`] says where they happened.
 pub struct Counter {
-    /// Dropped first, so that no signal is taken for a later owner of the descriptor's number.
+    /// Set if overflows go to a signal. The counter then has one part.
     route: Option<Route>,
     name: Arc<str>,
     levels: Levels,
@@ -77,7 +77,7 @@ impl Counter {
         tid: u32,
         handler: fn(Overflow),
     ) -> Result<(), Error> {
-        self.route = Some(Route::new(self.only_part()?, index, signal, tid, handler)?);
+        self.route = Some(Route::open(self.only_part()?, index, signal, tid, handler)?);
         Ok(())
     }
 
@@ -198,6 +198,14 @@ impl Counter {
             total.is_evicted = self.gates.iter().any(|gate| gate.read().is_ok_and(|reading| reading.is_evicted));
         }
         Ok(total)
+    }
+}
+
+impl Drop for Counter {
+    fn drop(&mut self) {
+        if let Some(route) = self.route.take() {
+            route.close(&self.parts[0].descriptor);
+        }
     }
 }
 
