@@ -46,22 +46,20 @@ fn two_recordings_at_once_each_see_new_threads_and_end_in_their_own_way() {
 #[test]
 fn threads_born_while_attaching_are_sampled_exactly_once() {
     let scratch = Scratch::with("births");
-    let is_exact_attempt = || {
+    for _ in 0..3 {
         let mut births = scratch.start("./births");
         let mut recorder = scratch.start(&format!("pmcprof run -e page-faults:u -c 1 -p {}", births.pid()));
         scratch.await_stderr("recording");
         assert_eq!((births.finish(), recorder.finish()), (Some(0), Some(0)));
         let (faults, recorded) = (10 * births.line().parse::<u64>().unwrap(), scratch.recorded());
-        let has_lost_none = recorded.figure("lost") == 0;
+        let sampled = recorded.function("newcomer")["self"].as_u64().unwrap();
         assert!(
-            !has_lost_none || recorded.function("newcomer")["self"] == faults,
-            "{faults}: {}",
+            (sampled..=sampled + recorded.figure("lost")).contains(&faults),
+            "{sampled} of {faults}: {}",
             scratch.read("stderr")
         );
         scratch.sh("rm stderr");
-        has_lost_none
-    };
-    assert_eq!((0..10).filter(|_| is_exact_attempt()).take(3).count(), 3);
+    }
 }
 
 #[test]

@@ -1,14 +1,16 @@
-//! A scratch folder, and the commands that run in it.
+//! A scratch folder, and the commands that run in it. Nothing is retried, and every wait has a time limit.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Output, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, geteuid};
 
 use crate::recorded::Recorded;
@@ -23,8 +25,14 @@ pub fn is_guest() -> bool {
     std::env::var_os("PREBUILT_FIXTURES").is_some()
 }
 
+/// How long one command, or one wait for it, may take.
+fn time_limit() -> Duration {
+    Duration::from_secs(if is_guest() { 600 } else { 180 })
+}
+
 pub struct Scratch {
     directory: tempfile::TempDir,
+    time_limit: Duration,
     unprivileged: bool,
 }
 
@@ -48,7 +56,7 @@ impl Scratch {
         fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o777)).unwrap();
         fs::create_dir(directory.path().join("bin")).unwrap();
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_pmcprof"), directory.path().join("bin/pmcprof")).unwrap();
-        Self { directory, unprivileged: false }
+        Self { directory, time_limit: time_limit(), unprivileged: false }
     }
 
     /// With `./NAME` built from `NAME.c` in the ordinary way.
@@ -86,6 +94,7 @@ impl Scratch {
         self.directory.path().join(name)
     }
 
+    /// Not yet started, so the caller must limit its time.
     pub fn command(&self, script: &str) -> Command {
         let mut command = Command::new("sh");
         let path = format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap());
@@ -101,8 +110,27 @@ impl Scratch {
         command
     }
 
+    #[track_caller]
     pub fn try_sh(&self, script: &str) -> Finished {
-        self.command(script).output().unwrap().into()
+        let mut running = self.spawn(script, self.command(script).stderr(Stdio::piped()));
+        running.read_until("the end of its output", |_| false);
+        let status = running.exit_status();
+        let [stdout, stderr] = [0, 1].map(|index| std::mem::take(&mut running.pipes[index].bytes));
+        Output { status, stdout, stderr }.into()
+    }
+
+    fn spawn(&self, script: &str, command: &mut Command) -> Running {
+        let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+        let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+        Running {
+            pipes: pipes.into_iter().flatten().map(|fd| Pipe { file: Some(fd.into()), bytes: Vec::new() }).collect(),
+            child,
+            has_exited: false,
+            consumed: 0,
+            script: script.into(),
+            stderr_file: self.path("stderr"),
+            time_limit: self.time_limit,
+        }
     }
 
     #[track_caller]
@@ -112,7 +140,7 @@ impl Scratch {
         finished
     }
 
-    /// Runs `pmcprof run ARGUMENTS`, again if a busy machine made it lose samples.
+    /// Runs `pmcprof run ARGUMENTS`.
     #[track_caller]
     pub fn record(&self, arguments: &str) -> Recorded {
         self.record_with(&format!("pmcprof run {arguments}"))
@@ -120,14 +148,8 @@ impl Scratch {
 
     #[track_caller]
     pub fn record_with(&self, script: &str) -> Recorded {
-        for _ in 0..10 {
-            let finished = self.sh(script);
-            let recorded = Recorded { stdout: finished.stdout, summary: finished.stderr, ..self.recorded() };
-            if recorded.figure("lost") == 0 {
-                return recorded;
-            }
-        }
-        panic!("every attempt lost samples: {script}");
+        let finished = self.sh(script);
+        Recorded { stdout: finished.stdout, summary: finished.stderr, ..self.recorded() }
     }
 
     #[track_caller]
@@ -156,9 +178,8 @@ impl Scratch {
 
     /// Starts a command in its own process group, to be talked to through its standard streams.
     pub fn start(&self, command: &str) -> Running {
-        let mut command = self.command(&format!("exec {command} 2>stderr"));
-        let mut child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Running { output: BufReader::new(child.stdout.take().unwrap()), child }
+        let script = format!("exec {command} 2>stderr");
+        self.spawn(&script, self.command(&script).stdin(Stdio::piped()))
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -171,15 +192,53 @@ impl Scratch {
     }
 }
 
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+/// A command that leads a process group of its own.
+pub struct Running {
+    child: Child,
+    has_exited: bool,
+    /// Its stdout, and then its stderr unless that goes to `stderr_file`.
+    pipes: Vec<Pipe>,
+    /// How many bytes of stdout [`Running::line`] has returned.
+    consumed: usize,
+    script: String,
+    stderr_file: PathBuf,
+    time_limit: Duration,
+}
+
+struct Pipe {
+    /// `None` after its end.
+    file: Option<File>,
+    bytes: Vec<u8>,
+}
+
+impl Pipe {
+    /// Appends what is ready, without waiting. Says whether anything was.
+    fn read(&mut self) -> bool {
+        let Some(file) = &mut self.file else { return false };
+        if poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLIN)], 0_u8) != Ok(1) {
+            return false;
+        }
+        let mut buffer = [0; 1 << 16];
+        let length = file.read(&mut buffer).unwrap();
+        self.bytes.extend(&buffer[..length]);
+        if length == 0 {
+            self.file = None;
+        }
+        true
     }
 }
 
-pub struct Running {
-    child: Child,
-    output: BufReader<ChildStdout>,
+impl Drop for Running {
+    fn drop(&mut self) {
+        // After a command's own end, what it left running belongs to the test, unless that has failed.
+        if !self.has_exited || std::thread::panicking() {
+            let _ = killpg(self.pid(), Signal::SIGKILL);
+            let deadline = Instant::now() + self.time_limit;
+            while matches!(self.child.try_wait(), Ok(None)) && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
 }
 
 impl Running {
@@ -191,10 +250,14 @@ impl Running {
         kill(self.pid(), signal).unwrap();
     }
 
+    /// The next line of stdout, which is empty after its end.
+    #[track_caller]
     pub fn line(&mut self) -> String {
-        let mut line = String::new();
-        self.output.read_line(&mut line).unwrap();
-        line.trim_end().into()
+        let start = self.consumed;
+        self.read_until("a line", |stdout| stdout[start..].contains(&b'\n'));
+        let line = self.pipes[0].bytes[start..].split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
+        self.consumed += line.len();
+        str::from_utf8(line).expect("output is UTF-8").trim_end().into()
     }
 
     /// Has `phases.c` run one phase to its end.
@@ -205,15 +268,65 @@ impl Running {
     }
 
     /// Waits without closing the input.
+    #[track_caller]
     pub fn wait(&mut self) -> Option<i32> {
-        let input = self.child.stdin.take();
-        let code = self.finish();
-        self.child.stdin = input;
-        code
+        self.exit_status().code()
     }
 
+    /// Closes the input, and waits.
+    #[track_caller]
     pub fn finish(&mut self) -> Option<i32> {
-        self.child.wait().unwrap().code()
+        self.child.stdin = None;
+        self.wait()
+    }
+
+    #[track_caller]
+    fn exit_status(&mut self) -> ExitStatus {
+        let started = Instant::now();
+        loop {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                self.has_exited = true;
+                return status;
+            }
+            self.check_time(started, "its exit");
+            if !self.pipes[0].read() {
+                std::thread::sleep(
+                    (started.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(10)),
+                );
+            }
+        }
+    }
+
+    /// Reads until stdout is enough, or all pipes have ended.
+    #[track_caller]
+    fn read_until(&mut self, what: &str, is_enough: impl Fn(&[u8]) -> bool) {
+        let started = Instant::now();
+        while !is_enough(&self.pipes[0].bytes) && self.pipes.iter().any(|pipe| pipe.file.is_some()) {
+            self.check_time(started, what);
+            let open = self.pipes.iter().filter_map(|pipe| pipe.file.as_ref());
+            let _ =
+                poll(&mut open.map(|file| PollFd::new(file.as_fd(), PollFlags::POLLIN)).collect::<Vec<_>>(), 250_u8);
+            self.pipes.iter_mut().for_each(|pipe| _ = pipe.read());
+        }
+    }
+
+    /// Past the time limit, kills the whole process group and fails the test.
+    #[track_caller]
+    fn check_time(&mut self, started: Instant, what: &str) {
+        if started.elapsed() < self.time_limit {
+            return;
+        }
+        let _ = killpg(self.pid(), Signal::SIGKILL);
+        self.pipes.iter_mut().for_each(|pipe| _ = pipe.read());
+        let text = |index: usize| self.pipes.get(index).map(|pipe| String::from_utf8_lossy(&pipe.bytes).into_owned());
+        let stderr = text(1).or_else(|| fs::read_to_string(&self.stderr_file).ok());
+        panic!(
+            "killed after waiting {:?} for {what}: {}\nstdout:\n{}\nstderr:\n{}",
+            self.time_limit,
+            self.script,
+            text(0).unwrap_or_default(),
+            stderr.unwrap_or_default()
+        );
     }
 }
 
@@ -221,7 +334,7 @@ impl Running {
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let started = Instant::now();
     while !has_happened() {
-        assert!(started.elapsed() < Duration::from_secs(60), "timed out waiting for: {what}");
+        assert!(started.elapsed() < time_limit() / 3, "timed out waiting for: {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -229,4 +342,25 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+#[test]
+fn a_command_that_hangs_is_killed_with_its_group_and_fails_the_test() {
+    const SCRIPT: &str =
+        "sh -c 'sleep 1000 & echo $! >pid; echo partial | tr a-z A-Z; echo fault | tr a-z A-Z >&2; wait'";
+    let waits: [fn(&Scratch); 3] = [
+        |scratch| _ = scratch.try_sh(SCRIPT),
+        |scratch| _ = scratch.start(SCRIPT).finish(),
+        |scratch| {
+            let mut running = scratch.start(SCRIPT);
+            (0..2).for_each(|_| _ = running.line());
+        },
+    ];
+    for wait in waits {
+        let scratch = Scratch { time_limit: Duration::from_secs(2), ..Scratch::new() };
+        let message = std::panic::catch_unwind(|| wait(&scratch)).unwrap_err().downcast::<String>().unwrap();
+        [SCRIPT, "PARTIAL", "FAULT"].iter().for_each(|part| assert_contains(&message, part));
+        let pid: u32 = scratch.read("pid").trim().parse().unwrap();
+        eventually("the grandchild's end", || fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty());
+    }
 }

@@ -43,7 +43,7 @@ fn loading_throwing_and_forking_at_10_khz() {
     let expected = scratch.sh("./churn").stdout;
     for run in ["pmcprof run --via mmap -e cpu-clock", SIGNAL] {
         for _ in 0..20 {
-            assert_eq!(scratch.sh(&format!("timeout -s KILL 120 {run} -F 10000 ./churn")).stdout, expected);
+            assert_eq!(scratch.sh(&format!("{run} -F 10000 ./churn")).stdout, expected);
         }
         assert!(scratch.recorded().share("catcher(int)") > 0.1, "{:#?}", scratch.recorded().stacks);
     }
