@@ -1,4 +1,4 @@
-//! What counters read.
+//! The values that are read from counters.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +33,7 @@ impl Count {
     }
 
     /// The count, scaled up if the counter had to share the hardware with others. `None` if it
-    /// was enabled and never got a turn.
+    /// was enabled but never scheduled on the hardware.
     pub fn value(&self) -> Option<u64> {
         let Reading { value, enabled_ns, running_ns, is_evicted, .. } = self.reading;
         match running_ns {
@@ -44,7 +44,7 @@ impl Count {
         }
     }
 
-    /// What was really counted.
+    /// The count before scaling.
     pub fn raw(&self) -> u64 {
         self.reading.value
     }
@@ -76,7 +76,7 @@ pub struct Counts(pub(super) Vec<Count>);
 
 impl Counts {
     /// The [`Count::value`] of an event. Letter case doesn't matter, and modifiers may be left
-    /// out where that is unambiguous. `None` if there is no such event, or it never got a turn.
+    /// out where that is unambiguous. `None` if there is no such event, or it was never scheduled.
     pub fn get(&self, event: &str) -> Option<u64> {
         self.0[position_of(self.0.iter().map(Count::name), event)?].value()
     }

@@ -1,4 +1,4 @@
-//! Why a counter couldn't be had.
+//! Why a counter couldn't be opened.
 
 use std::io;
 
@@ -121,7 +121,7 @@ pub fn at_permitted_levels<T>(
     if event.modifiers.levels.is_none() && !event.is_kernel_only() && is_denial(&error) {
         match open(Levels::USER) {
             Ok(opened) => return Ok((opened, Levels::USER)),
-            // This PMU can't leave the kernel out, so the first refusal is the real one.
+            // This PMU can't exclude kernel mode, so the first error, the denial, is the one to report.
             Err(second)
                 if second.raw_os_error() == Some(libc::EINVAL)
                     && matches!(event.origin, Origin::Sysfs { is_shared: false, .. }) => {}

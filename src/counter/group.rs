@@ -26,7 +26,7 @@ pub struct Options {
 pub fn open(events: &[Event], places: &[Place], options: Options) -> Result<Vec<Result<Counter, Error>>, Error> {
     let mut members: Vec<Member<'_>> =
         events.iter().map(|event| Member { event, levels: None, parts: Vec::new(), failure: None }).collect();
-    let mut gates = Vec::new();
+    let mut leaders = Vec::new();
     // Each type of core has a PMU of its own, and a group can't span two.
     let variants = events.iter().map(|event| event.encodings.len()).max().unwrap_or(0);
     for (place_index, place) in places.iter().enumerate() {
@@ -40,10 +40,10 @@ pub fn open(events: &[Event], places: &[Place], options: Options) -> Result<Vec<
             if !events.iter().all(is_here) {
                 continue;
             }
-            let mut gate = (events.len() > 1).then(|| open_gate(events, place, options).ok()).flatten();
+            let mut leader = (events.len() > 1).then(|| open_leader(events, place, options).ok()).flatten();
             let mut fitted = 0;
             for member in members.iter_mut().filter(|member| member.failure.is_none()) {
-                match member.open(variant, place, options, gate.as_mut()) {
+                match member.open(variant, place, options, leader.as_mut()) {
                     Ok(descriptor) => {
                         member.parts.push(Part { place: place_index, descriptor });
                         fitted += 1;
@@ -58,16 +58,16 @@ pub fn open(events: &[Event], places: &[Place], options: Options) -> Result<Vec<
                     Err(error) => member.failure = Some(error),
                 }
             }
-            gates.extend(gate);
+            leaders.extend(leader);
         }
     }
-    if options.start == Start::Stopped && !gates.is_empty() {
+    if options.start == Start::Stopped && !leaders.is_empty() {
         members.iter().flat_map(|member| &member.parts).try_for_each(|part| part.descriptor.set_enabled(false))?;
     }
-    let gates: Arc<[Descriptor]> = gates.into();
+    let leaders: Arc<[Descriptor]> = leaders.into();
     let counter = |Member { event, levels, parts, failure }: Member<'_>| match (failure, levels) {
         (Some(error), _) => Err(error),
-        (None, Some(levels)) if !parts.is_empty() => Ok(Counter::new(event, levels, parts, gates.clone(), options)),
+        (None, Some(levels)) if !parts.is_empty() => Ok(Counter::new(event, levels, parts, leaders.clone(), options)),
         _ => Err(Error::NoSuchTarget(format!("running task or online CPU on which to count {}", event.name))),
     };
     Ok(members.into_iter().map(counter).collect())
@@ -90,7 +90,7 @@ impl Member<'_> {
         variant: usize,
         place: &Place,
         options: Options,
-        mut gate: Option<&mut Descriptor>,
+        mut leader: Option<&mut Descriptor>,
     ) -> Result<Descriptor, Error> {
         let event = self.event;
         let mut open = |levels| {
@@ -100,7 +100,7 @@ impl Member<'_> {
                 ..Request::of(event, encoding(event, variant), levels)
             };
             // Some drivers check whether a group fits only for members that are enabled.
-            if gate.is_some() {
+            if leader.is_some() {
                 request.start = Start::Running;
             }
             if options.is_own_thread && event.is_hardware() {
@@ -114,7 +114,7 @@ impl Member<'_> {
                     ..Sampling::default()
                 };
             }
-            request.open(place, gate.as_deref_mut())
+            request.open(place, leader.as_deref_mut())
         };
         let (descriptor, levels) = match self.levels {
             Some(levels) => (open(levels).map_err(|error| Error::of_open(event, levels, place, error))?, levels),
@@ -125,8 +125,8 @@ impl Member<'_> {
     }
 }
 
-/// If this fails, the members fail too, and with better messages.
-fn open_gate(events: &[Event], place: &Place, options: Options) -> io::Result<Descriptor> {
+/// The caller ignores an error, since the members then fail too, with better messages.
+fn open_leader(events: &[Event], place: &Place, options: Options) -> io::Result<Descriptor> {
     let request = Request {
         pinned: events.iter().any(|event| event.modifiers.pinned),
         exclusive: events.iter().any(|event| event.modifiers.exclusive),
@@ -137,8 +137,8 @@ fn open_gate(events: &[Event], place: &Place, options: Options) -> io::Result<De
     request.open(place, None)
 }
 
-/// Calls `attach` with a process's threads, and again if one was born meanwhile: there is no
-/// telling whether that one inherited counters, so it would be counted twice or not at all.
+/// Calls `attach` with a process's threads, and starts over if a thread was created meanwhile. We
+/// can't tell whether that thread inherited counters, so it might be counted twice or not at all.
 pub fn on_all_threads<T>(pid: u32, mut attach: impl FnMut(&[u32]) -> Result<T, Error>) -> Result<T, Error> {
     const ATTEMPTS: usize = 20;
     let mut attempts = 0;

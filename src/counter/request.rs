@@ -1,4 +1,4 @@
-//! Everything that perf_event_open is told.
+//! The arguments of perf_event_open.
 
 use std::fs::File;
 use std::io;
@@ -53,7 +53,7 @@ impl Place {
         Self { subject: Subject::Task(tid), cpu: None }
     }
 
-    /// Where to try an event out. A unit that CPUs share can't be tried on a task.
+    /// A place to test whether an event opens: this thread, or a CPU if the event's unit can't follow a task.
     pub fn for_trying(event: &Event) -> Self {
         match (&event.origin, &event.encodings[0].cpus) {
             (Origin::Sysfs { is_shared: true, .. }, Some(cpus)) => {
@@ -147,7 +147,7 @@ impl Request {
         attr.set_exclude_kernel((!self.levels.kernel).into());
         attr.set_exclude_hv((!self.levels.hypervisor).into());
         attr.set_precise_ip(self.precise.into());
-        // In a group, these are the leader's to say.
+        // In a group, only the leader may be pinned or exclusive.
         attr.set_pinned((self.pinned && leader.is_none()).into());
         attr.set_exclusive((self.exclusive && leader.is_none()).into());
         attr.set_inherit((self.inherit && place.is_task()).into());

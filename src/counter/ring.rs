@@ -35,7 +35,7 @@ impl Ring {
         Ok(Self { map, data_offset, data_bytes, joined: Vec::new() })
     }
 
-    /// Shows each waiting record to `visit` as its type, its flags and its body.
+    /// Calls `visit` with the type, flags and body of each unread record.
     /// Returns whether the ring was so full that the kernel may have dropped a short record.
     pub fn drain(&mut self, mut visit: impl FnMut(u32, u16, &[u8])) -> bool {
         // Acquire and Release pair with the kernel's barriers on weakly ordered CPUs.

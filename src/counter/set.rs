@@ -107,20 +107,20 @@ impl Counters {
 }
 
 fn enable(group: &[Counter]) -> Result<(), Error> {
-    group[0].set_gates(false)?;
-    group.iter().try_for_each(|counter| counter.set_parts(true))?;
-    Ok(group[0].set_gates(true)?)
+    group[0].set_leaders_enabled(false)?;
+    group.iter().try_for_each(|counter| counter.set_parts_enabled(true))?;
+    Ok(group[0].set_leaders_enabled(true)?)
 }
 
 fn disable(group: &[Counter]) -> Result<(), Error> {
-    group[0].set_gates(false)?;
-    Ok(group.iter().try_for_each(|counter| counter.set_parts(false))?)
+    group[0].set_leaders_enabled(false)?;
+    Ok(group.iter().try_for_each(|counter| counter.set_parts_enabled(false))?)
 }
 
 fn reset(group: &[Counter]) -> Result<(), Error> {
     if !group[0].is_grouped() {
         return group[0].reset();
     }
-    group[0].reset_gates()?;
+    group[0].reset_leaders()?;
     Ok(group.iter().try_for_each(Counter::take_baseline)?)
 }

@@ -1,4 +1,4 @@
-//! One event's counter, which may be several of the kernel's: one for each thread or type of core.
+//! One event's counter. It may consist of several kernel counters, one for each thread or type of core.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -30,10 +30,10 @@ pub struct Counter {
     levels: Levels,
     /// Never empty, and sorted by place.
     parts: Vec<Part>,
-    /// The leaders of its group.
-    gates: Arc<[Descriptor]>,
+    /// The dummy counters that lead its group, one for each part. Empty if it is in no group.
+    leaders: Arc<[Descriptor]>,
     inherits: bool,
-    /// What a reset can't clear in the kernel: the count of exited children, and both times.
+    /// Subtracted from each reading, since the kernel's reset keeps the count of exited children and both times.
     baseline: [AtomicU64; 3],
     page: Option<UserPage>,
     ring: Option<(usize, Mutex<Ring>)>,
@@ -44,7 +44,7 @@ impl Counter {
         event: &Event,
         levels: Levels,
         parts: Vec<Part>,
-        gates: Arc<[Descriptor]>,
+        leaders: Arc<[Descriptor]>,
         options: Options,
     ) -> Self {
         let is_readable_in_place =
@@ -55,7 +55,7 @@ impl Counter {
             name: event.name.as_str().into(),
             levels,
             parts,
-            gates,
+            leaders,
             inherits: options.inherit,
             baseline: Default::default(),
             page,
@@ -98,15 +98,15 @@ impl Counter {
 
     /// Starts this counter alone.
     pub fn enable(&self) -> Result<(), Error> {
-        // A member joins its group on the PMU only when the group is next put there.
-        self.set_gates(false)?;
-        self.set_parts(true)?;
-        Ok(self.set_gates(true)?)
+        // An enabled member starts only when its group is next scheduled, so restart the group.
+        self.set_leaders_enabled(false)?;
+        self.set_parts_enabled(true)?;
+        Ok(self.set_leaders_enabled(true)?)
     }
 
     /// Stops this counter alone. It keeps its count.
     pub fn disable(&self) -> Result<(), Error> {
-        Ok(self.set_parts(false)?)
+        Ok(self.set_parts_enabled(false)?)
     }
 
     /// Sets this counter to 0, running or not.
@@ -152,23 +152,23 @@ impl Counter {
     }
 
     pub(super) fn is_grouped_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.gates, &other.gates)
+        Arc::ptr_eq(&self.leaders, &other.leaders)
     }
 
     pub(super) fn is_grouped(&self) -> bool {
-        !self.gates.is_empty()
+        !self.leaders.is_empty()
     }
 
-    pub(super) fn set_gates(&self, enabled: bool) -> io::Result<()> {
-        self.gates.iter().try_for_each(|gate| gate.set_enabled(enabled))
+    pub(super) fn set_leaders_enabled(&self, enabled: bool) -> io::Result<()> {
+        self.leaders.iter().try_for_each(|leader| leader.set_enabled(enabled))
     }
 
-    pub(super) fn set_parts(&self, enabled: bool) -> io::Result<()> {
+    pub(super) fn set_parts_enabled(&self, enabled: bool) -> io::Result<()> {
         self.parts.iter().try_for_each(|part| part.descriptor.set_enabled(enabled))
     }
 
-    pub(super) fn reset_gates(&self) -> io::Result<()> {
-        self.gates.iter().try_for_each(|gate| gate.reset(true))
+    pub(super) fn reset_leaders(&self) -> io::Result<()> {
+        self.leaders.iter().try_for_each(|leader| leader.reset(true))
     }
 
     pub(super) fn take_baseline(&self) -> io::Result<()> {
@@ -182,7 +182,7 @@ impl Counter {
     fn total(&self) -> io::Result<Reading> {
         let mut total = Reading::default();
         for types_of_core in self.parts.chunk_by(|a, b| a.place == b.place) {
-            // They are enabled together, and each runs while the task is on its type of core.
+            // These parts are enabled together, and each runs while the task is on its type of core.
             let mut enabled_ns = 0;
             for part in types_of_core {
                 let reading = part.descriptor.read()?;
@@ -195,7 +195,7 @@ impl Counter {
         }
         if !total.is_evicted {
             // Members of a pinned group don't show its eviction themselves.
-            total.is_evicted = self.gates.iter().any(|gate| gate.read().is_ok_and(|reading| reading.is_evicted));
+            total.is_evicted = self.leaders.iter().any(|leader| leader.read().is_ok_and(|reading| reading.is_evicted));
         }
         Ok(total)
     }

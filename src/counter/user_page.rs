@@ -26,7 +26,7 @@ struct Page {
 
 pub(super) struct UserPage {
     map: MmapRaw,
-    /// Any other thread would read its own CPU's register.
+    /// The counted thread. Any other thread would read the register of the wrong CPU.
     owner: ThreadId,
 }
 
@@ -41,7 +41,7 @@ impl UserPage {
         Some(Self { map, owner: THIS_THREAD.try_with(|id| *id).ok()? })
     }
 
-    /// `None` if only a system call can tell.
+    /// `None` if the count must be read by a system call.
     #[inline]
     pub fn read(&self) -> Option<u64> {
         THIS_THREAD.try_with(|id| *id == self.owner).ok()?.then_some(())?;

@@ -1,4 +1,4 @@
-//! Every event that has a name here, from all sources.
+//! Lists the named events of this machine, from the kernel, sysfs and libpfm4.
 
 use super::pfm::{self, HOW_TO_INSTALL, Libpfm};
 use super::resolve::raw_code;
@@ -45,7 +45,7 @@ fn plain(name: String, source: &str, description: String) -> ListedEvent {
     ListedEvent { name, source: source.into(), description, unit_masks: Vec::new(), attributes: Vec::new() }
 }
 
-/// All but the tracepoints.
+/// This machine's named events, except for tracepoints.
 pub fn local(sysfs: &Sysfs) -> Vec<ListedEvent> {
     let source = |kind| match kind {
         TYPE_SOFTWARE => "software",
@@ -56,7 +56,7 @@ pub fn local(sysfs: &Sysfs) -> Vec<ListedEvent> {
         generic::all().map(|event| plain(event.name, source(event.encoding.kind), event.description)).collect();
     events.extend(sysfs.pmus().iter().flat_map(of_sysfs_pmu));
     if let Some(libpfm) = Libpfm::get() {
-        // Its `perf` PMUs repeat the generic events and the tracepoints.
+        // libpfm4's `perf` PMUs repeat the generic events and the tracepoints.
         for pmu in libpfm.pmus().filter(|pmu| pmu.is_present && !pmu.name.starts_with("perf")) {
             events.extend(of_libpfm_pmu(libpfm, &pmu));
         }
@@ -104,7 +104,7 @@ fn of_libpfm_pmu(libpfm: &Libpfm, pmu: &pfm::Pmu) -> Vec<ListedEvent> {
     libpfm.events(pmu).into_iter().map(listed).collect()
 }
 
-/// What a typo is compared with.
+/// The names from which to suggest a correction for a misspelled event.
 pub(super) fn all_names(
     sysfs: &Sysfs,
     pmu: Option<&str>,
@@ -120,7 +120,7 @@ pub(super) fn all_names(
     })
 }
 
-/// libpfm4's terse reason, with what the event does accept.
+/// Adds the unit masks or attributes that the event accepts to libpfm4's terse reason for refusing it.
 pub(super) fn explain_refusal(reason: &str, spelling: &str) -> String {
     let (pmu, rest) = spelling.split_once("::").map_or((None, spelling), |(pmu, rest)| (Some(pmu), rest));
     let mut words = rest.split(':');
@@ -132,12 +132,12 @@ pub(super) fn explain_refusal(reason: &str, spelling: &str) -> String {
     };
     let masks = || event.unit_masks.iter().map(|mask| mask.name.clone());
     let attributes = || event.attributes.iter().map(|(name, _)| name.clone());
-    let stranger = words.find(|word| {
+    let unknown_word = words.find(|word| {
         !masks()
             .chain(attributes())
             .any(|known| word.split('=').next().is_some_and(|key| known.eq_ignore_ascii_case(key)))
     });
-    match stranger.map(|word| nearest(word, masks())).filter(|similar| !similar.is_empty()) {
+    match unknown_word.map(|word| nearest(word, masks())).filter(|similar| !similar.is_empty()) {
         Some(similar) => format!("{reason}; did you mean {name}.{}?", similar.join(&format!(" or {name}."))),
         None => {
             let listed = |names: Vec<String>| if names.is_empty() { "none".into() } else { names.join(", ") };
@@ -150,7 +150,7 @@ pub(super) fn explain_refusal(reason: &str, spelling: &str) -> String {
     }
 }
 
-/// Keeps what `pattern` finds in names and descriptions or, if it is a raw code, what encodes to it.
+/// Keeps the events whose name or description matches `pattern`. A raw code finds the events that have it.
 pub fn search(events: Vec<ListedEvent>, pattern: &str) -> Vec<ListedEvent> {
     let code = raw_code(pattern).or_else(|| raw_code(&format!("r{}", pattern.to_lowercase().strip_prefix("0x")?)));
     // `read` and `red` are words, though they look like codes.

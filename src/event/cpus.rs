@@ -3,7 +3,7 @@
 /// Far above any machine, and low enough that `0-4000000000` can't fill memory.
 const HIGHEST_CPU: u32 = 65_535;
 
-/// The CPUs of a list, sorted and each once.
+/// The CPUs of a list, sorted and without duplicates.
 pub fn parse(list: &str) -> Option<Vec<u32>> {
     let number = |text: &str| {
         let text = text.trim();

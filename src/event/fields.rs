@@ -1,4 +1,4 @@
-//! An encoding, taken apart for people.
+//! Splits an encoding into its named bit fields, for `pmcprof explain`.
 
 use super::sysfs::{Format, Sysfs};
 use super::{Event, Origin, TYPE_BREAKPOINT, TYPE_CACHE, TYPE_RAW, generic};

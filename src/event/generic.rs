@@ -46,7 +46,7 @@ pub const CACHES: [(&str, &str); 7] = [
 
 pub const OPERATIONS: [(&str, &str); 3] = [("load", "loads"), ("store", "stores"), ("prefetch", "prefetches")];
 
-/// Each event under its usual name or, with `as_alias`, those that have another under that.
+/// All events under their usual names. With `as_alias`, the events that have an alias, under the alias.
 fn events(as_alias: bool) -> impl Iterator<Item = Generic> {
     let of_kind = move |kind, table: &'static [(&str, &str, &str)]| {
         (0..).zip(table).map(move |(config, &(name, alias, description))| Generic {
@@ -87,7 +87,7 @@ pub fn find(name: &str) -> Option<Generic> {
 }
 
 pub fn name_of(encoding: &Encoding) -> Option<String> {
-    // The high half names a hybrid CPU's type of core.
+    // On a hybrid CPU, the upper 32 bits select the type of core.
     let config = encoding.config[0] & u64::from(u32::MAX);
     all()
         .find(|event| event.encoding.kind == encoding.kind && event.encoding.config[0] == config)

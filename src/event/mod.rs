@@ -1,4 +1,4 @@
-//! An event's spelling into its encoding, and the catalogues of names.
+//! Turns an event's spelling into its encoding, and lists the events that have names.
 
 pub mod catalogue;
 pub mod cpus;
@@ -33,7 +33,7 @@ pub enum EventError {
     #[error("unknown event '{event}'{}; `pmcprof list` shows all", suggestion(nearest))]
     #[non_exhaustive]
     Unknown {
-        /// As it was given.
+        /// The spelling that was given.
         event: String,
         /// Similar names, the closest first.
         nearest: Vec<String>,
@@ -46,7 +46,7 @@ pub enum EventError {
     )]
     #[non_exhaustive]
     NeedsLibpfm {
-        /// As it was given.
+        /// The spelling that was given.
         event: String,
         /// Similar names, the closest first.
         nearest: Vec<String>,
@@ -55,7 +55,7 @@ pub enum EventError {
     #[error("bad event '{event}': {problem}")]
     #[non_exhaustive]
     Malformed {
-        /// As it was given.
+        /// The spelling that was given.
         event: String,
         /// What is wrong, and how to write it.
         problem: String,
@@ -73,7 +73,7 @@ pub struct Encoding {
     /// `config`, `config1` and `config2`. For a breakpoint, the last two are its address and length.
     pub config: [u64; 3],
     pub breakpoint: u32,
-    /// The only CPUs that can count it: one type of core, or those that read a shared unit.
+    /// The only CPUs that can count it: one type of core, or the CPUs assigned to a shared (uncore) unit.
     pub cpus: Option<Vec<u32>>,
 }
 
@@ -112,7 +112,7 @@ impl Levels {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Modifiers {
-    /// `None` when the user left it open: then whatever is permitted is counted.
+    /// `None` if the user named no levels. All permitted levels are then counted.
     pub levels: Option<Levels>,
     pub precise: u8,
     pub pinned: bool,

@@ -1,6 +1,6 @@
-//! Matches what users type with the names that there are.
+//! Matches what users type against known event names.
 
-/// One form for spellings that differ in letter case or punctuation.
+/// Normalizes a name, so that spellings that differ in letter case or punctuation are equal.
 pub fn folded(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('_', "-")
 }

@@ -1,4 +1,4 @@
-//! The punctuation of an event list: commas, `{groups}` and `@CPUS`.
+//! Parses the syntax of an event list: commas, `{groups}` and `@CPUS`.
 
 use super::sysfs::Sysfs;
 use super::{Event, EventError, cpus};
@@ -67,7 +67,7 @@ fn split(list: &str) -> Vec<&str> {
     let mut items = Vec::new();
     let (mut start, mut in_braces, mut in_slashes, mut in_cpus) = (0, false, false, false);
     for (at, c) in list.char_indices() {
-        // A breakpoint's length follows a lone slash.
+        // In a breakpoint, a slash introduces the length and has no closing slash.
         let is_breakpoint =
             || list[start..].trim_start().get(..4).is_some_and(|head| head.eq_ignore_ascii_case("mem:"));
         match c {

@@ -16,7 +16,7 @@ const OS_PERF_EVENT: c_int = 1;
 const ERROR_NOT_FOUND: c_int = -4;
 const ATTRIBUTE_UNIT_MASK: c_int = 1;
 const PMU_TYPE_CORE: c_int = 1;
-/// Above the highest PMU number of any release. Unused numbers are refused one by one.
+/// Above the highest PMU number of any libpfm4 release. Asking about an unused number fails harmlessly.
 const PMU_NUMBERS: c_int = 4096;
 const ABSENT_PMUS_VARIABLE: &str = "LIBPFM_ENCODE_INACTIVE";
 
@@ -256,7 +256,7 @@ impl Libpfm {
             size: size_of::<RawEncodeArgument>(),
             ..Default::default()
         };
-        // SAFETY: each argument states its size and points at live buffers. The name is ours to free.
+        // SAFETY: each argument states its size and points at live buffers. We must free the returned name.
         let (name, has_codes) = unsafe {
             let _guard = self.locked();
             match (self.encoding)(spelling.as_ptr(), mask, OS_PERF_EVENT, from_mut(&mut perf).cast()) {

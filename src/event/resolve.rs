@@ -1,4 +1,4 @@
-//! Finds one event's encoding, trying each form in turn.
+//! Finds one event's encoding, by trying each kind of spelling in turn.
 
 use super::modifiers::parse_number;
 use super::parse::{Parser, malformed};
@@ -79,7 +79,7 @@ impl Parser {
 
     fn sysfs_alias(&self, name: &str, suffix: &str) -> Option<Result<Event, String>> {
         let pmus: Vec<_> = self.sysfs.pmus().into_iter().filter(|pmu| pmu.alias(name).is_some()).collect();
-        // With a unit mask after it, the name is libpfm4's.
+        // A name that is followed by a unit mask is left to libpfm4.
         let has_only_modifiers = Modifiers::default().apply_all(suffix.split(':')).is_ok();
         (!pmus.is_empty() && self.pmu.is_none() && has_only_modifiers)
             .then(|| sysfs_event(&pmus, name, Some(name))?.modified(suffix))
@@ -175,7 +175,7 @@ pub fn raw_code(name: &str) -> Option<u64> {
     u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), 16).ok().filter(|_| !digits.starts_with('+'))
 }
 
-/// `pmus` isn't empty. A hybrid CPU's types of core, or the boxes of a shared unit, count together.
+/// One event that sums over `pmus`: a hybrid CPU's types of core, or a shared unit's instances. `pmus` isn't empty.
 fn sysfs_event(pmus: &[Pmu], terms: &str, bare_name: Option<&str>) -> Result<Event, String> {
     let pmu = &pmus[0];
     let mut modifiers = Modifiers::default();

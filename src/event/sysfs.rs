@@ -181,7 +181,7 @@ impl Pmu {
 }
 
 impl Format {
-    /// From `config:0-7,32-35`.
+    /// Parses a format such as `config:0-7,32-35`.
     pub fn parse(name: &str, text: &str) -> Option<Self> {
         let (word, ranges) = text.split_once(':')?;
         let range = |range: &str| {

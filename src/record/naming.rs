@@ -118,7 +118,9 @@ impl Naming {
             match worker.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(answer) => {
                     self.last_progress = Instant::now();
-                    self.unanswered.pop_front().into_iter().for_each(|job| store(&job, &answer, catalog));
+                    if let Some(job) = self.unanswered.pop_front() {
+                        store(&job, &answer, catalog);
+                    }
                 }
                 Err(mpsc::RecvTimeoutError::Timeout) if self.last_progress.elapsed() < PATIENCE => return,
                 Err(failure) => self.drop_worker(failure, catalog),

@@ -1,4 +1,4 @@
-//! Counts for programs. `docs/counting.md` lists the keys, and none may go or change its meaning.
+//! Counts as JSON. `docs/counting.md` lists the keys. Scripts rely on them, so keys may only be added.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -27,7 +27,7 @@ fn row(row: &Row<'_>, table: &Table<'_>) -> Value {
     })
 }
 
-/// One line. `interval_end` is `None` for the totals.
+/// Writes one line. `interval_end` is `None` for the totals.
 pub fn write(table: &Table<'_>, interval_end: Option<Duration>, out: &mut dyn Write) -> io::Result<()> {
     let time = |series: &Series| (!series.0.is_empty()).then(|| series.mean());
     let report = json!({

@@ -1,12 +1,12 @@
-//! Counters that may fail one by one.
+//! The counters of one run. An event that can't be counted gets a reason, and the others still count.
 
 use crate::counter::group::{self, Options};
 use crate::counter::{Count, Counter, Error, Place, Start};
 use crate::event::Event;
 
-/// Why an event has no count. None of these is 0.
+/// Why an event has no count. Such an event is never shown as 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Absence {
+pub enum MissingKind {
     Unsupported,
     Forbidden,
     Unscheduled,
@@ -14,34 +14,34 @@ pub enum Absence {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Missing {
-    pub absence: Absence,
+    pub kind: MissingKind,
     pub reason: String,
 }
 
 impl Missing {
-    /// Gives back an error that concerns more than one event.
+    /// Converts an error that concerns one event or group. Any other error is returned as it is.
     pub fn from_error(error: Error) -> Result<Self, Error> {
         match error {
-            Error::NotSupported { reason, .. } => Ok(Self { absence: Absence::Unsupported, reason }),
-            Error::NotPermitted { reason, .. } => Ok(Self { absence: Absence::Forbidden, reason }),
-            Error::GroupTooLarge { .. } => Ok(Self { absence: Absence::Unscheduled, reason: error.to_string() }),
+            Error::NotSupported { reason, .. } => Ok(Self { kind: MissingKind::Unsupported, reason }),
+            Error::NotPermitted { reason, .. } => Ok(Self { kind: MissingKind::Forbidden, reason }),
+            Error::GroupTooLarge { .. } => Ok(Self { kind: MissingKind::Unscheduled, reason: error.to_string() }),
             other => Err(other),
         }
     }
 
-    /// Opens the event, to see whether it would.
+    /// Checks that the event can be counted, by opening it and closing it again.
     pub fn try_open(event: &Event, place: Place) -> Result<(), Self> {
         let opened = group::open(std::slice::from_ref(event), &[place], Options::default())
             .and_then(|mut counters| counters.remove(0));
-        let unexpected = |error: Error| Self { absence: Absence::Unsupported, reason: error.to_string() };
+        let unexpected = |error: Error| Self { kind: MissingKind::Unsupported, reason: error.to_string() };
         opened.map(drop).map_err(|error| Self::from_error(error).unwrap_or_else(unexpected))
     }
 
     pub fn status(&self) -> &'static str {
-        match self.absence {
-            Absence::Unsupported => "not-supported",
-            Absence::Forbidden => "not-permitted",
-            Absence::Unscheduled => "not-scheduled",
+        match self.kind {
+            MissingKind::Unsupported => "not-supported",
+            MissingKind::Forbidden => "not-permitted",
+            MissingKind::Unscheduled => "not-scheduled",
         }
     }
 }
@@ -53,14 +53,17 @@ pub struct Subtotal {
     pub inherit: bool,
 }
 
-/// Which event of which scope an entry is.
+/// A counter's scope, and the index of its event among all events.
 pub type Label = (String, usize);
 
-/// A counter, or the reason why not, for each event in each scope where it applies.
+/// For each event in each scope where it applies: a counter, or the reason why there is none.
 #[derive(Default)]
-pub struct Meter(Vec<Result<Counter, Missing>>, Vec<Label>);
+pub struct Meter {
+    counters: Vec<Result<Counter, Missing>>,
+    labels: Vec<Label>,
+}
 
-/// In the order of the meter's labels.
+/// A reading of all counters, in the order of [`Meter::labels`].
 pub type Snapshot = Vec<Result<Count, Missing>>;
 
 impl Meter {
@@ -79,13 +82,13 @@ impl Meter {
                 }
             };
             for (event, member) in (next_event..).zip(members) {
-                self.0.push(match member {
+                self.counters.push(match member {
                     Ok(counter) => Ok(counter),
-                    // It is limited to other CPUs, or the thread has just exited.
+                    // The event is limited to other CPUs, or the thread has just exited.
                     Err(Err(Error::NoSuchTarget(_))) => continue,
                     Err(missing) => Err(missing?),
                 });
-                self.1.push((subtotal.scope.clone(), event));
+                self.labels.push((subtotal.scope.clone(), event));
             }
             next_event += events.len();
         }
@@ -93,26 +96,26 @@ impl Meter {
     }
 
     pub fn append(&mut self, other: Self) {
-        self.0.extend(other.0);
-        self.1.extend(other.1);
+        self.counters.extend(other.counters);
+        self.labels.extend(other.labels);
     }
 
     pub fn labels(&self) -> &[Label] {
-        &self.1
+        &self.labels
     }
 
-    /// The first reason why nothing at all can be counted, if that is so.
+    /// If no counter opened at all, the first one that was refused for lack of privilege.
     pub fn total_denial(&self) -> Option<&Missing> {
         let denied = self
-            .0
+            .counters
             .iter()
             .filter_map(|counter| counter.as_ref().err())
-            .find(|missing| missing.absence == Absence::Forbidden);
-        denied.filter(|_| self.0.iter().all(Result::is_err))
+            .find(|missing| missing.kind == MissingKind::Forbidden);
+        denied.filter(|_| self.counters.iter().all(Result::is_err))
     }
 
     pub fn read(&self) -> Result<Snapshot, Error> {
-        self.0
+        self.counters
             .iter()
             .map(|counter| {
                 counter.as_ref().map_or_else(|missing| Ok(Err(missing.clone())), |counter| counter.read().map(Ok))

@@ -1,4 +1,4 @@
-//! Counting for `pmcprof stat`: counters that may fail one by one, and what their runs add up to.
+//! Counting for `pmcprof stat`: opens the counters, summarizes their runs, and prints the result.
 
 mod derived;
 pub mod json;
@@ -6,5 +6,5 @@ mod meter;
 mod table;
 pub mod text;
 
-pub use meter::{Absence, Meter, Missing, Subtotal, difference};
+pub use meter::{Meter, Missing, MissingKind, Subtotal, difference};
 pub use table::{Figures, Row, Run, Series, Table};

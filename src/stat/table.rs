@@ -1,8 +1,8 @@
-//! What the runs of `pmcprof stat` add up to.
+//! Summarizes the runs of `pmcprof stat` as one row for each event and scope.
 
 use std::time::Duration;
 
-use super::meter::{Absence, Label, Missing, Snapshot};
+use super::meter::{Label, Missing, MissingKind, Snapshot};
 use crate::counter::Count;
 use crate::event::{Event, Modifiers};
 
@@ -15,7 +15,7 @@ pub struct Run {
     pub usage: Option<(Duration, Duration)>,
 }
 
-/// A figure from each run.
+/// One quantity's value in each run.
 #[derive(Clone, Debug, Default)]
 pub struct Series(pub Vec<u64>);
 
@@ -58,7 +58,7 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(groups: &'a [Vec<Event>], labels: &[Label], runs: &[Run]) -> Self {
         let events: Vec<_> = groups.iter().flatten().collect();
-        // A scope that was opened in pieces is shown once.
+        // Counters with the same label, such as those of one process's threads, share a row.
         let mut rows: Vec<(&Label, Vec<usize>)> = Vec::new();
         let mut positions = std::collections::HashMap::new();
         for (index, label) in labels.iter().enumerate() {
@@ -68,10 +68,10 @@ impl<'a> Table<'a> {
             }
             rows[position].1.push(index);
         }
-        let row = |((scope, event), pieces): (&Label, Vec<usize>)| Row {
+        let row = |((scope, event), counters): (&Label, Vec<usize>)| Row {
             scope: scope.clone(),
             event: events[*event],
-            figures: figures(events[*event], &pieces, runs),
+            figures: figures(events[*event], &counters, runs),
         };
         let times = |time: fn(&Run) -> Option<Duration>| {
             Series(runs.iter().filter_map(time).map(|time| time.as_nanos() as u64).collect())
@@ -85,23 +85,23 @@ impl<'a> Table<'a> {
     }
 }
 
-fn figures(event: &Event, pieces: &[usize], runs: &[Run]) -> Result<Figures, Missing> {
+fn figures(event: &Event, counters: &[usize], runs: &[Run]) -> Result<Figures, Missing> {
     let mut counts = Vec::new();
     for run in runs {
-        let mut count = run.counts[pieces[0]].clone()?;
-        for piece in &pieces[1..] {
-            let other = run.counts[*piece].clone()?.reading;
+        let mut count = run.counts[counters[0]].clone()?;
+        for index in &counters[1..] {
+            let other = run.counts[*index].clone()?.reading;
             count.reading.value += other.value;
             count.reading.enabled_ns += other.enabled_ns;
             count.reading.running_ns += other.running_ns;
         }
-        // A target may sleep through an interval, but not through its whole life.
+        // A running time of 0 is normal for an interval. For a whole run it means that nothing was counted.
         let has_run = run.usage.is_none() || !count.time_running().is_zero();
         counts.extend(count.value().filter(|_| has_run).map(|value| (value, count)));
     }
     if counts.is_empty() {
         let was_enabled =
-            runs.iter().any(|run| run.counts[pieces[0]].as_ref().is_ok_and(|count| !count.time_enabled().is_zero()));
+            runs.iter().any(|run| run.counts[counters[0]].as_ref().is_ok_and(|count| !count.time_enabled().is_zero()));
         let reason = match event.modifiers {
             Modifiers { pinned: true, .. } => "it is pinned, and the PMU had no room for it; pin fewer events",
             Modifiers { exclusive: true, .. } => "it is exclusive, and the PMU was never free; count it alone",
@@ -110,7 +110,7 @@ fn figures(event: &Event, pieces: &[usize], runs: &[Run]) -> Result<Figures, Mis
             }
             _ => "other events held the PMU throughout; count fewer at once, or turn off kernel.nmi_watchdog",
         };
-        return Err(Missing { absence: Absence::Unscheduled, reason: reason.into() });
+        return Err(Missing { kind: MissingKind::Unscheduled, reason: reason.into() });
     }
     let series = |figure: fn(&(u64, Count)) -> u64| Series(counts.iter().map(figure).collect());
     Ok(Figures {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{Absence, Row, Series, Table, derived};
+use super::{MissingKind, Row, Series, Table, derived};
 use crate::report::text::{counted, grouped, printable, share};
 
 pub fn write(table: &Table<'_>, command: &str, out: &mut dyn Write) -> io::Result<()> {
@@ -49,7 +49,7 @@ fn write_rows(table: &Table<'_>, prefix: &str, out: &mut dyn Write) -> io::Resul
                 (format!("{:.2} ms", figures.value.mean() as f64 / 1e6), spread(&figures.value, runs))
             }
             Ok(figures) => (format!("{}   ", grouped(figures.value.mean())), spread(&figures.value, runs)),
-            Err(missing) if missing.absence == Absence::Unscheduled => {
+            Err(missing) if missing.kind == MissingKind::Unscheduled => {
                 ("never scheduled   ".into(), spread(&Series::default(), runs))
             }
             Err(missing) => (format!("{}   ", missing.status().replace('-', " ")), spread(&Series::default(), runs)),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 pub struct FunctionName {
     /// Demangled, in full.
     pub name: String,
-    /// Tells it from others of the same name in its module, where the language allows those.
+    /// Separates functions of one module that share a name, such as static functions and lambdas.
     pub distinction: String,
 }
 

@@ -47,8 +47,9 @@ impl CfiRule {
         let frame = Frame { abi, address, registers, stack };
         let stack_pointer = registers.require(abi.stack_pointer)?;
         let cfa = match &self.cfa {
-            // The frame pointer points at where it is saved, which gives the frame away.
-            _ if registers.is_stack_pointer_a_floor => {
+            // The stack pointer is unreliable. But the frame pointer points at its own saved copy,
+            // which is at a known offset from the CFA.
+            _ if registers.is_stack_pointer_lower_bound => {
                 match self.registers.iter().find(|(number, _)| *number == abi.frame_pointer) {
                     Some((_, Saved::AtOffset(offset))) => {
                         registers.require(abi.frame_pointer)?.wrapping_add_signed(offset.wrapping_neg())
@@ -56,7 +57,7 @@ impl CfiRule {
                     _ => return Err(Stop::NoUnwindData),
                 }
             }
-            // A leaf may have saved the frame pointer below the stack pointer, where no copy reaches.
+            // A leaf may have saved the frame pointer below the stack pointer, which is outside our copy.
             Cfa::Register(register, _) if abi.has_back_chain && *register == abi.frame_pointer => {
                 stack.read(stack_pointer, abi.word_bytes)?
             }
@@ -65,8 +66,8 @@ impl CfiRule {
         };
         let interrupted = matches!(address, CodeAddress::Interrupted(_));
 
-        // A function that has made a call keeps its return address in its own frame. Insisting on
-        // that makes every step use up stack, so that no rule can loop.
+        // A function that has made a call keeps its return address in its own frame. Requiring that
+        // makes every step move up the stack, so that no rule can loop.
         let slot = frame.slot(&self.return_address, cfa)?;
         if !interrupted && slot.is_none_or(|slot| slot < stack_pointer) {
             return Err(Stop::Invalid);

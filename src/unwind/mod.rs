@@ -1,6 +1,6 @@
-//! Registers and memory in; frames and the reason for stopping out. No I/O.
+//! Unwinds a stack from a thread's registers and a copy of its memory. It does no I/O.
 //!
-//! A step is taken only when something vouches for it. Anything doubtful ends the stack as cut.
+//! A caller is accepted only if unwind data or a call instruction confirms it. Otherwise the stack is cut there.
 
 pub mod arch;
 mod cfi;
@@ -17,7 +17,7 @@ pub use tables::{Section, Tables};
 
 use crate::address::RuntimeAddress;
 
-/// Signal frames may move the stack pointer down, so only a count keeps them from looping.
+/// A step over a signal frame may lower the stack pointer, so only this limit stops a loop of such steps.
 const MOST_SIGNAL_FRAMES: usize = 256;
 
 /// An address in a stack.
@@ -43,7 +43,7 @@ impl CodeAddress {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     Cfi(Box<CfiRule>),
-    /// There is no unwind data, only what the function's own code suggests.
+    /// No unwind table lists the instruction, so the rule is inferred from the function's code.
     Unlisted(Prologue),
     /// The code that a signal handler returns to, where it has no unwind data.
     SignalReturn,
@@ -61,13 +61,13 @@ impl Rule {
 
 /// The code of the process being unwound.
 pub trait Code {
-    /// The caller's own handle for an instruction.
+    /// The implementation's handle for an instruction. [`unwind`] collects one for each frame.
     type Frame: Copy;
 
     /// `None` if the address isn't in executable memory.
     fn frame(&mut self, address: CodeAddress) -> Option<Self::Frame>;
     fn rule(&self, frame: Self::Frame) -> &Rule;
-    /// What stands just before `address`.
+    /// Whether the instruction that ends at `address` is a call.
     fn call_site(&mut self, address: RuntimeAddress) -> CallSite;
 }
 
@@ -79,7 +79,7 @@ pub enum Stop {
     StackEnded,
     /// Nothing says where the caller is.
     NoUnwindData,
-    /// The rules led nowhere sensible.
+    /// The rules gave an impossible result, such as an address outside any code.
     Invalid,
 }
 
@@ -99,7 +99,7 @@ pub fn unwind<C: Code>(
     frames: &mut Vec<C::Frame>,
 ) -> Stop {
     let mut address = CodeAddress::Interrupted(pc);
-    let (mut signal_frames, mut has_just_moved) = (0, false);
+    let (mut signal_frames, mut may_keep_stack_pointer) = (0, false);
     loop {
         let Some(frame) = code.frame(address) else { return Stop::Invalid };
         frames.push(frame);
@@ -122,15 +122,15 @@ pub fn unwind<C: Code>(
             }
             // A leaf may hold its return address in a register and have no frame at all.
             (CodeAddress::Interrupted(_), CodeAddress::Return(_)) => new >= old,
-            // POWER's libc calls the vDSO from functions that have no frame.
+            // The stack pointer must rise. POWER is let off once, since its libc calls the vDSO without a frame.
             (CodeAddress::Return(_), CodeAddress::Return(_)) => {
-                new > old || new == old && abi.has_back_chain && has_just_moved
+                new > old || new == old && abi.has_back_chain && may_keep_stack_pointer
             }
         };
         if !makes_progress {
             return Stop::Invalid;
         }
-        has_just_moved = new > old || matches!(address, CodeAddress::Interrupted(_));
+        may_keep_stack_pointer = new > old || matches!(address, CodeAddress::Interrupted(_));
         (address, registers) = (step.address, step.registers);
     }
 }

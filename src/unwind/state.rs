@@ -11,12 +11,12 @@ pub struct Registers {
     values: [u64; REGISTER_COUNT],
     known: u128,
     /// The true stack pointer may be higher: a frame record doesn't say where its frame ends.
-    pub(super) is_stack_pointer_a_floor: bool,
+    pub(super) is_stack_pointer_lower_bound: bool,
 }
 
 impl Registers {
     pub fn new(values: [u64; REGISTER_COUNT]) -> Self {
-        Self { values, known: (1 << REGISTER_COUNT) - 1, is_stack_pointer_a_floor: false }
+        Self { values, known: (1 << REGISTER_COUNT) - 1, is_stack_pointer_lower_bound: false }
     }
 
     pub fn get(&self, number: u16) -> Option<u64> {
@@ -35,9 +35,9 @@ impl Registers {
         }
     }
 
-    /// A copy that knows only the registers in `mask`.
+    /// A copy in which only the registers in `mask` are known.
     pub fn keeping(&self, mask: u128) -> Self {
-        Self { values: self.values, known: self.known & mask, is_stack_pointer_a_floor: false }
+        Self { values: self.values, known: self.known & mask, is_stack_pointer_lower_bound: false }
     }
 }
 
@@ -66,7 +66,7 @@ impl<'a> Stack<'a> {
         self.reach.get()
     }
 
-    /// The read below the largest frame and all later ones, if that frame is huge.
+    /// If the stack has a huge frame: the last word read below the largest one, and every word read above it.
     pub fn reads_from_huge_frame(self) -> Vec<Word> {
         self.from_huge_frame.into_inner()
     }
@@ -87,7 +87,7 @@ impl<'a> Stack<'a> {
         Ok(word)
     }
 
-    /// Doesn't count towards the reach.
+    /// Like `read`, but not counted in [`Stack::reach`].
     #[inline]
     pub(super) fn peek(&self, address: u64, size: u8) -> Option<u64> {
         let within = |&(start, bytes): &(u64, &[u8])| {

@@ -32,7 +32,7 @@ pub struct Tables {
     index: OnceCell<Vec<(u64, usize)>>,
 }
 
-/// What the tables say of an address.
+/// The function that the tables list for an address, and the rule at that address.
 pub struct Entry {
     pub function: Range<LinkAddress>,
     pub rule: Rule,

@@ -1,4 +1,4 @@
-//! Linker names into the names in the source.
+//! Turns linker names into the names that the source code uses.
 
 use std::fmt;
 
@@ -41,7 +41,7 @@ pub fn is_rust(name: &str) -> bool {
     legacy_rust_hash(name).is_some() || name.starts_with("_R") && rustc_demangle::try_demangle(name).is_ok()
 }
 
-/// Legacy Rust names are valid C++ names too. The hash at the end gives them away.
+/// Legacy Rust names are valid C++ names too. Only the hash at the end tells them apart.
 fn legacy_rust_hash(name: &str) -> Option<&str> {
     let path = name.strip_prefix("_ZN")?.strip_suffix('E')?;
     let (path, hash) = path.split_at_checked(path.len().checked_sub(16)?)?;

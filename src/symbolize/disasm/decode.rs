@@ -1,4 +1,4 @@
-//! Machine code as text, for any supported CPU on any other.
+//! Disassembles the machine code of any supported CPU, whichever CPU pmcprof runs on.
 
 use std::io;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use object::elf;
 use crate::address::LinkAddress;
 use crate::symbolize::elf::{ElfFile, corrupt};
 
-/// No function is longer, and a corrupt symbol may claim to be.
+/// No real function is longer. This limits the work for a symbol with a corrupt size.
 const MOST_BYTES: u64 = 4 << 20;
 
 pub struct Instruction {
@@ -21,7 +21,7 @@ pub struct Instruction {
 /// Where execution goes after an instruction. A target is `None` if it is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
-    Onward,
+    Next,
     Call(Option<LinkAddress>),
     Jump(Option<LinkAddress>),
     /// A jump that is taken only sometimes.
@@ -92,6 +92,6 @@ fn flow(arch: Arch, mnemonic: &str, operands: &str) -> Flow {
         Arch::PPC if name == "bl" || name == "bctrl" => Flow::Call(target),
         Arch::PPC if name == "b" || name == "bctr" => Flow::Jump(target),
         Arch::PPC if starts(&["b"]) => Flow::Branch(target),
-        _ => Flow::Onward,
+        _ => Flow::Next,
     }
 }

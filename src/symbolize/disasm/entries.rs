@@ -24,7 +24,7 @@ pub struct Candidate<'a> {
 pub struct Breakpoints {
     /// The function's first instruction.
     pub entry: LinkAddress,
-    /// At each, the return address is where a call has just left it.
+    /// Where to break. At each of these, the return address is in the same place as just after the call.
     pub addresses: Vec<LinkAddress>,
     /// What the count may include or miss.
     pub caveats: Vec<String>,
@@ -54,8 +54,8 @@ impl Candidate<'_> {
         self.symbols.iter().any(|symbol| !symbol.is_local())
     }
 
-    /// What to type to get this one and none of `rivals`, which it is among.
-    pub fn spelling(&self, rivals: &[Self]) -> String {
+    /// What the user can type to pick this candidate out of `matches`, which includes it.
+    pub fn spelling(&self, matches: &[Self]) -> String {
         let module =
             |candidate: &Self| candidate.binary.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let place = |candidate: &Self| {
@@ -67,7 +67,7 @@ impl Candidate<'_> {
             &|candidate| format!("{}:{}", module(candidate), candidate.name),
         ];
         let is_unique =
-            |form: &&dyn Fn(&Self) -> String| rivals.iter().filter(|rival| form(rival) == form(self)).count() == 1;
+            |form: &&dyn Fn(&Self) -> String| matches.iter().filter(|other| form(other) == form(self)).count() == 1;
         forms.into_iter().find(is_unique).map_or_else(|| self.symbols[0].name.to_string(), |form| form(self))
     }
 
@@ -93,9 +93,9 @@ impl Candidate<'_> {
             let (start, mut body) = (entry.addresses.start, code(entry)?);
             let is_other_entry =
                 |target| target != start && entries.iter().any(|other| other.addresses.start == target);
-            // A stub that only leads on to a clone is counted there.
-            let first_turn = body.iter().map(|instruction| instruction.flow).find(|&flow| flow != Flow::Onward);
-            if matches!(first_turn, Some(Flow::Jump(Some(target))) if is_other_entry(target)) {
+            // An entry that only jumps to a clone gets no breakpoint, since the clone's counts the call.
+            let first_branch = body.iter().map(|instruction| instruction.flow).find(|&flow| flow != Flow::Next);
+            if matches!(first_branch, Some(Flow::Jump(Some(target))) if is_other_entry(target)) {
                 continue;
             }
             for part in cold
@@ -116,7 +116,7 @@ impl Candidate<'_> {
                 found.caveats.push("it is counted as it returns, since a loop jumps back to its start, so a call that never returns is missed".into());
             }
         }
-        let is_stranger = |other: &&Symbol| {
+        let is_unrelated = |other: &&Symbol| {
             let name = self.binary.symbols().function(other).name;
             let own = demangle::without_clone_suffixes(&first.name).trim_start_matches('_');
             name != self.name
@@ -126,7 +126,7 @@ impl Candidate<'_> {
                 && !name.starts_with('_')
         };
         let mut aliases = self.binary.symbols().iter().filter(|other| other.addresses.start == found.entry);
-        found.caveats.extend(aliases.find(is_stranger).map(|other| {
+        found.caveats.extend(aliases.find(is_unrelated).map(|other| {
             format!("it shares its code with {}, whose calls are included", self.binary.symbols().function(other).name)
         }));
         Ok(found)
@@ -136,13 +136,13 @@ impl Candidate<'_> {
 pub const ONLY_INLINED: &str =
     "it is only inlined, so nothing calls it; mark it __attribute__((noinline)) or #[inline(never)]";
 
-/// The instructions that leave a function, if each surely does.
+/// The instructions that leave a function. `None` if some jump may or may not leave it.
 fn exits(body: &[Instruction]) -> Option<Vec<LinkAddress>> {
     let is_inside = |target: LinkAddress| body.iter().any(|instruction| instruction.addresses.contains(&target));
     let mut exits = Vec::new();
     for instruction in body {
         match instruction.flow {
-            Flow::Onward | Flow::Call(_) => {}
+            Flow::Next | Flow::Call(_) => {}
             Flow::Jump(Some(target)) | Flow::Branch(Some(target)) if is_inside(target) => {}
             Flow::Return | Flow::Jump(Some(_)) => exits.push(instruction.addresses.start),
             Flow::Jump(None) | Flow::Branch(_) | Flow::Unknown => return None,
@@ -151,7 +151,7 @@ fn exits(body: &[Instruction]) -> Option<Vec<LinkAddress>> {
     Some(exits).filter(|exits| !exits.is_empty())
 }
 
-/// Whether the debug info tells of an inlined function with the query's last word as its name.
+/// Whether the debug info has an inlined function whose name is the query's last word.
 pub fn is_inlined(binary: &std::sync::Arc<Binary>, query: &Query) -> bool {
     let (arena, keyword) = (Arena::new(), query.keyword());
     let Ok(Some(info)) = DebugInfo::load(binary, &arena) else { return false };

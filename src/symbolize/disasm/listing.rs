@@ -13,7 +13,7 @@ use crate::symbolize::names::{Depth, Namer, Storage};
 use crate::symbolize::panics::catch_panic;
 
 /// How much is shown after the last sampled address of a function without a symbol.
-const NAMELESS_BYTES: u64 = 48;
+const BYTES_PAST_LAST_SAMPLE: u64 = 48;
 
 pub struct ListingLine {
     pub addresses: Range<LinkAddress>,
@@ -21,11 +21,12 @@ pub struct ListingLine {
     pub source: Option<SourceLine>,
 }
 
-/// A function without a symbol is called `module+0xSTART`, and goes on at least to its last sample.
-fn nameless(name: &str, address: LinkAddress, sampled: &BTreeSet<LinkAddress>) -> Range<LinkAddress> {
+/// The range of a function without a symbol: from the START in its name, `module+0xSTART`, past its last sample.
+fn range_without_symbol(name: &str, address: LinkAddress, sampled: &BTreeSet<LinkAddress>) -> Range<LinkAddress> {
     let start = name.rsplit_once("+0x").and_then(|(_, hex)| u64::from_str_radix(hex, 16).ok()).map(LinkAddress);
     let last = sampled.last().unwrap_or(&address);
-    start.filter(|&start| start <= address).unwrap_or(address)..LinkAddress(last.0.saturating_add(NAMELESS_BYTES))
+    start.filter(|&start| start <= address).unwrap_or(address)
+        ..LinkAddress(last.0.saturating_add(BYTES_PAST_LAST_SAMPLE))
 }
 
 /// The code of the function called `name` in the symbols that hold the `sampled` addresses, which are in order.
@@ -52,7 +53,7 @@ fn list(binary: &Arc<Binary>, name: &str, sampled: &BTreeSet<LinkAddress>) -> io
             .containing(address)
             .filter(|symbol| symbol.is_sized)
             .map(|symbol| symbol.addresses.clone());
-        let range = symbol.clone().unwrap_or_else(|| nameless(name, address, sampled));
+        let range = symbol.clone().unwrap_or_else(|| range_without_symbol(name, address, sampled));
         done = range.end;
         for instruction in disassemble(&binary.file, range.clone())? {
             let frames = namer.frames(instruction.addresses.start, None);

@@ -12,7 +12,7 @@ use gimli::{Dwarf, DwarfPackage, EndianSlice, NativeEndian, SectionId, UnitOffse
 use typed_arena::Arena;
 
 use super::Slice;
-use super::unit_index::{Cover, Single, UnitIndex};
+use super::unit_index::{CoveringUnit, UnitContext, UnitIndex};
 use crate::address::LinkAddress;
 use crate::symbolize::elf::{ElfFile, corrupt};
 use crate::symbolize::locate::{self, Binary, Wanted};
@@ -27,7 +27,7 @@ pub struct DebugInfo<'a> {
     has_missed_split_unit: Cell<bool>,
 }
 
-/// What DWARF has for an address.
+/// The compilation unit and the frames at an address.
 pub struct Found<'d, 'a> {
     pub unit: UnitRef<'d, Slice<'a>>,
     /// Innermost first.
@@ -65,23 +65,23 @@ impl<'a> DebugInfo<'a> {
     }
 
     pub fn find(&self, LinkAddress(address): LinkAddress) -> gimli::Result<Option<Found<'_, 'a>>> {
-        match self.index.cover(&self.dwarf, address) {
-            Cover::Nothing => return Ok(None),
-            Cover::One(Single { unit, context }) => {
+        match self.index.find(&self.dwarf, address) {
+            CoveringUnit::None => return Ok(None),
+            CoveringUnit::One(UnitContext { unit, context }) => {
                 if let Ok(frames) = self.frames(context, address) {
                     return Ok(Some(Found { unit: unit.unit_ref(&self.dwarf), frames }));
                 }
             }
-            Cover::Unclear => {}
+            CoveringUnit::Unknown => {}
         }
         let context = self.all_units.get_or_init(|| Context::from_arc_dwarf(self.dwarf.clone()));
         let context = context.as_ref().map_err(|error| *error)?;
         let frames = self.frames(context, address)?;
-        Ok(self.complete(context.find_dwarf_and_unit(address)).map(|unit| Found { unit, frames }))
+        Ok(self.with_split_units(context.find_dwarf_and_unit(address)).map(|unit| Found { unit, frames }))
     }
 
     fn frames<'d>(&self, context: &'d Context<Slice<'a>>, address: u64) -> gimli::Result<Vec<FoundFrame<'d>>> {
-        let mut found = self.complete(context.find_frames(address))?;
+        let mut found = self.with_split_units(context.find_frames(address))?;
         let mut frames = Vec::new();
         while let Some(frame) = found.next()? {
             let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
@@ -90,7 +90,8 @@ impl<'a> DebugInfo<'a> {
         Ok(frames)
     }
 
-    fn complete<L: LookupContinuation<Buf = Slice<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+    /// Finishes a lookup, loading each split unit that it asks for.
+    fn with_split_units<L: LookupContinuation<Buf = Slice<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
         loop {
             lookup = match lookup {
                 LookupResult::Output(output) => return output,

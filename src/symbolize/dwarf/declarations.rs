@@ -1,4 +1,4 @@
-//! Who a function in DWARF is: its names, its scope and where it is declared.
+//! Reads a function's declaration from DWARF: its names, its scope and its place in the source.
 //!
 //! addr2line gives only a name, and names are ambiguous: static functions share them, and GCC
 //! calls every lambda `operator()`.
@@ -30,15 +30,15 @@ pub struct Declaration {
     pub origin: (Option<gimli::DwoId>, usize),
     /// For a function in a language with scopes that has no linkage name: `ns::Class::`.
     pub scope: String,
-    /// For such a function: where a copy that wasn't inlined starts. Its symbol has the full name.
-    pub outlined_at: Option<LinkAddress>,
+    /// Set like `scope`: the start of a copy that wasn't inlined. That copy's symbol has the full name.
+    pub out_of_line_start: Option<LinkAddress>,
 }
 
 type LazyUnit<'a> = (UnitHeader<Slice<'a>>, OnceCell<Option<Unit<Slice<'a>>>>);
 
-/// What one pass over a unit finds.
+/// The nesting of a unit's functions, and their out-of-line copies. One pass over the unit finds both.
 #[derive(Default)]
-struct Outline {
+struct UnitSummary {
     /// The enclosing scope of each scope and function.
     parents: FxHashMap<UnitOffset, UnitOffset>,
     /// The start of a concrete copy of each abstract function.
@@ -49,14 +49,14 @@ pub struct Declarations<'a> {
     dwarf: Arc<Dwarf<Slice<'a>>>,
     /// The units of the main file and of the supplement, for references from one unit to another.
     units: [OnceCell<Vec<LazyUnit<'a>>>; 2],
-    /// The line tables of split units stay in the main file.
+    /// The skeleton of each split unit. It is in the main file, and has the unit's line table.
     skeletons: OnceCell<FxHashMap<gimli::DwoId, Unit<Slice<'a>>>>,
-    outlines: RefCell<FxHashMap<*const Unit<Slice<'a>>, Rc<Outline>>>,
+    summaries: RefCell<FxHashMap<*const Unit<Slice<'a>>, Rc<UnitSummary>>>,
 }
 
 impl<'a> Declarations<'a> {
     pub fn new(dwarf: Arc<Dwarf<Slice<'a>>>) -> Self {
-        Self { dwarf, units: Default::default(), skeletons: OnceCell::new(), outlines: RefCell::default() }
+        Self { dwarf, units: Default::default(), skeletons: OnceCell::new(), summaries: RefCell::default() }
     }
 
     /// Where the function's range that holds `address` starts.
@@ -84,21 +84,21 @@ impl<'a> Declarations<'a> {
         let mut chain = Vec::new();
         while chain.len() < LONGEST_CHAIN {
             chain.push((unit, offset));
-            let Some(next) = self.absorb(unit, offset, &mut declaration)? else { break };
+            let Some(next) = self.fill_from_entry(unit, offset, &mut declaration)? else { break };
             let Some(referred) = self.resolve(unit, next) else { break };
             (unit, offset) = referred;
         }
         declaration.origin = (unit.dwo_id, unit.header.offset().0 + offset.0);
         if has_scopes && declaration.linkage_name.is_none() {
             declaration.scope = self.scope(unit, offset)?;
-            declaration.outlined_at =
-                chain.iter().find_map(|&(unit, offset)| self.outline(unit).copies.get(&offset).copied());
+            declaration.out_of_line_start =
+                chain.iter().find_map(|&(unit, offset)| self.summary(unit).copies.get(&offset).copied());
         }
         Ok(declaration)
     }
 
-    /// Fills the gaps in `declaration` from one entry, and returns that entry's reference onward.
-    fn absorb(
+    /// Fills the missing fields of `declaration` from one entry. Returns the entry's origin or specification.
+    fn fill_from_entry(
         &self,
         unit: UnitRef<'_, Slice<'a>>,
         offset: UnitOffset,
@@ -179,15 +179,15 @@ impl<'a> Declarations<'a> {
     }
 
     fn scope<'s>(&'s self, unit: UnitRef<'s, Slice<'a>>, mut offset: UnitOffset) -> gimli::Result<String> {
-        let outline = self.outline(unit);
+        let summary = self.summary(unit);
         let mut scope = String::new();
         for _ in 0..DEEPEST_SCOPE {
-            let Some(&parent) = outline.parents.get(&offset) else { break };
+            let Some(&parent) = summary.parents.get(&offset) else { break };
             offset = parent;
             let mut enclosing = Declaration::default();
             // A function that is defined outside its class has its name and scope where it is declared.
-            if let Some(AttributeValue::UnitRef(declared)) = self.absorb(unit, parent, &mut enclosing)? {
-                self.absorb(unit, declared, &mut enclosing)?;
+            if let Some(AttributeValue::UnitRef(declared)) = self.fill_from_entry(unit, parent, &mut enclosing)? {
+                self.fill_from_entry(unit, declared, &mut enclosing)?;
                 offset = declared;
             }
             let unnamed = match unit.entry(parent)?.tag() {
@@ -200,11 +200,11 @@ impl<'a> Declarations<'a> {
         Ok(scope)
     }
 
-    fn outline(&self, unit: UnitRef<'_, Slice<'a>>) -> Rc<Outline> {
-        let mut outlines = self.outlines.borrow_mut();
-        outlines
+    fn summary(&self, unit: UnitRef<'_, Slice<'a>>) -> Rc<UnitSummary> {
+        let mut summaries = self.summaries.borrow_mut();
+        summaries
             .entry(std::ptr::from_ref(unit.unit))
-            .or_insert_with(|| Rc::new(outline(unit).unwrap_or_default()))
+            .or_insert_with(|| Rc::new(summarize(unit).unwrap_or_default()))
             .clone()
     }
 }
@@ -221,9 +221,9 @@ fn has_scopes(unit: UnitRef<'_, Slice<'_>>) -> gimli::Result<bool> {
     Ok(!flat.into_iter().any(|flat| language == Some(AttributeValue::Language(flat))))
 }
 
-fn outline(unit: UnitRef<'_, Slice<'_>>) -> gimli::Result<Outline> {
+fn summarize(unit: UnitRef<'_, Slice<'_>>) -> gimli::Result<UnitSummary> {
     use gimli::{DW_TAG_class_type, DW_TAG_namespace, DW_TAG_structure_type, DW_TAG_subprogram, DW_TAG_union_type};
-    let mut outline = Outline::default();
+    let mut summary = UnitSummary::default();
     let mut open: Vec<(isize, UnitOffset)> = Vec::new();
     let mut entries = unit.entries_raw(None)?;
     while !entries.is_empty() {
@@ -237,7 +237,7 @@ fn outline(unit: UnitRef<'_, Slice<'_>>) -> gimli::Result<Outline> {
         {
             continue;
         }
-        outline.parents.extend(open.last().map(|&(_, parent)| (offset, parent)));
+        summary.parents.extend(open.last().map(|&(_, parent)| (offset, parent)));
         open.push((depth, offset));
         let has = |name| abbreviation.attributes().iter().any(|attribute| attribute.name() == name);
         if tag == DW_TAG_subprogram && (has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges)) {
@@ -245,9 +245,9 @@ fn outline(unit: UnitRef<'_, Slice<'_>>) -> gimli::Result<Outline> {
             if let Some(AttributeValue::UnitRef(origin)) = entry.attr_value(gimli::DW_AT_abstract_origin)
                 && let Some(range) = unit.die_ranges(&entry)?.next()?
             {
-                outline.copies.insert(origin, LinkAddress(range.begin));
+                summary.copies.insert(origin, LinkAddress(range.begin));
             }
         }
     }
-    Ok(outline)
+    Ok(summary)
 }

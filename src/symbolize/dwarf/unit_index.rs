@@ -10,35 +10,35 @@ use gimli::{Dwarf, Section, Unit, UnitHeader};
 
 use super::Slice;
 
-/// A unit, and a context that sees only it. A reference to another unit may fail a lookup there.
-pub struct Single<'a> {
+/// A unit, and an addr2line context for that unit alone. A lookup that follows a reference out of it may fail.
+pub struct UnitContext<'a> {
     pub unit: Unit<Slice<'a>>,
     pub context: Context<Slice<'a>>,
 }
 
-type LazySingle<'a> = OnceCell<Option<Box<Single<'a>>>>;
+type LazyContext<'a> = OnceCell<Option<Box<UnitContext<'a>>>>;
 
-pub enum Cover<'i, 'a> {
-    Nothing,
-    One(&'i Single<'a>),
-    /// Only reading all units can tell.
-    Unclear,
+pub enum CoveringUnit<'i, 'a> {
+    None,
+    One(&'i UnitContext<'a>),
+    /// The index can't tell, so all units must be read.
+    Unknown,
 }
 
 struct Span {
     addresses: Range<u64>,
     /// The highest end of this span and those before it.
-    reach: u64,
+    highest_end: u64,
     unit: usize,
 }
 
-/// What `.debug_aranges` says.
+/// The address ranges of the units, from `.debug_aranges`.
 #[derive(Default)]
 pub struct UnitIndex<'a> {
     /// Sorted by their starts.
     spans: Vec<Span>,
-    units: Vec<(UnitHeader<Slice<'a>>, LazySingle<'a>)>,
-    /// Clang, for one, doesn't list its units.
+    units: Vec<(UnitHeader<Slice<'a>>, LazyContext<'a>)>,
+    /// Whether every unit is in the index. Clang's are not by default.
     is_complete: bool,
 }
 
@@ -62,33 +62,37 @@ impl<'a> UnitIndex<'a> {
             while let Some(entry) = entries.next().ok()? {
                 // What the linker discarded is left at address 0.
                 if let gimli::Range { begin: begin @ 1.., end } = entry.range() {
-                    spans.push(Span { addresses: begin..end, reach: end, unit });
+                    spans.push(Span { addresses: begin..end, highest_end: end, unit });
                 }
             }
         }
         spans.sort_unstable_by_key(|span| span.addresses.start);
         for index in 1..spans.len() {
-            spans[index].reach = spans[index].reach.max(spans[index - 1].reach);
+            spans[index].highest_end = spans[index].highest_end.max(spans[index - 1].highest_end);
         }
         Some(Self { spans, units, is_complete: !is_listed.contains(&false) })
     }
 
-    pub fn cover(&self, dwarf: &Dwarf<Slice<'a>>, address: u64) -> Cover<'_, 'a> {
+    pub fn find(&self, dwarf: &Dwarf<Slice<'a>>, address: u64) -> CoveringUnit<'_, 'a> {
         let before = self.spans[..self.spans.partition_point(|span| span.addresses.start <= address)].iter().rev();
-        let mut covering = before.take_while(|span| span.reach > address).filter(|span| span.addresses.end > address);
+        let mut covering =
+            before.take_while(|span| span.highest_end > address).filter(|span| span.addresses.end > address);
         match (covering.next(), covering.next()) {
-            (None, _) if self.is_complete => Cover::Nothing,
+            (None, _) if self.is_complete => CoveringUnit::None,
             (Some(span), None) => {
-                let (header, single) = &self.units[span.unit];
-                single.get_or_init(|| Single::read(dwarf, *header)).as_deref().map_or(Cover::Unclear, Cover::One)
+                let (header, context) = &self.units[span.unit];
+                context
+                    .get_or_init(|| UnitContext::read(dwarf, *header))
+                    .as_deref()
+                    .map_or(CoveringUnit::Unknown, CoveringUnit::One)
             }
-            _ => Cover::Unclear,
+            _ => CoveringUnit::Unknown,
         }
     }
 }
 
-impl<'a> Single<'a> {
-    /// `None` for a split unit too.
+impl<'a> UnitContext<'a> {
+    /// `None` if the unit is damaged, or is the skeleton of a split unit.
     fn read(dwarf: &Dwarf<Slice<'a>>, header: UnitHeader<Slice<'a>>) -> Option<Box<Self>> {
         let unit = dwarf.unit(header).ok().filter(|unit| unit.dwo_id.is_none())?;
         let bytes =

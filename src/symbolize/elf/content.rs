@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-/// 32-bit DWARF can't address more, and reading it would starve the target of memory.
+/// 32-bit DWARF can't address a larger section, and reading one would starve the target of memory.
 pub const LARGEST_SECTION: u64 = 2 << 30;
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -18,7 +18,7 @@ pub enum Content {
     Memory(Vec<u8>),
 }
 
-/// Changes when a file's content does.
+/// A file's identity, size and modification time. It changes when the content does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub device: u64,
@@ -42,7 +42,7 @@ pub fn corrupt(what: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what.to_string())
 }
 
-/// Opens nothing but a regular file: a path from a target may name a pipe or a device.
+/// Opens only a regular file, since a path from a target may name a pipe or a device.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata()?.is_file() {
         return Err(corrupt("not a regular file"));
@@ -69,7 +69,7 @@ impl Content {
         }
     }
 
-    /// Its size and the time of its last change.
+    /// The file's size and modification time, as a profile stores them.
     pub fn stamp(&self) -> String {
         match self {
             Self::File { stamp: Stamp { size, modified: (seconds, nanoseconds), .. }, .. } => {
@@ -110,7 +110,7 @@ impl Content {
     }
 }
 
-/// Faulting a large buffer in page by page takes several times as long as reading into it.
+/// A zeroed buffer, on huge pages if it is large. With small pages, the page faults take longer than the read.
 fn zeroed(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     let skipped = bytes.as_ptr().align_offset(HUGE_PAGE);

@@ -169,7 +169,7 @@ impl ElfFile {
         Ok(pod::slice_from_all_bytes(&bytes).map_err(|()| corrupt("bad headers"))?.to_vec())
     }
 
-    /// What tells it from another build, where it has no build id.
+    /// The size and modification time, which identify a file that has no build id. Empty if it has one.
     pub fn stamp(&self) -> String {
         if self.build_id.is_empty() { self.content.stamp() } else { String::new() }
     }
@@ -188,7 +188,7 @@ impl ElfFile {
         self.find_section(".plt").filter(|section| section.is_code).map(|section| &section.addresses)
     }
 
-    /// The loader that an executable asks for.
+    /// The path of the dynamic loader, from `PT_INTERP`.
     pub fn interpreter(&self) -> Option<PathBuf> {
         let path =
             self.interpreter.as_ref().and_then(|segment| self.content.read(segment.offset, segment.size).ok())?;
@@ -218,7 +218,7 @@ impl ElfFile {
         self.find_section(name).is_some()
     }
 
-    /// Decompressed. `None` if the file has no such section.
+    /// A section's decompressed content. `None` if the file has no such section.
     pub fn section(&self, name: &str) -> io::Result<Option<SectionData>> {
         let data = |section: &Section| {
             Ok(SectionData { address: LinkAddress(section.addresses.start), bytes: self.contents(section)? })

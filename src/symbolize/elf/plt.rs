@@ -11,7 +11,7 @@ use super::raw_symbols::{self, RawSymbols, Relocation};
 use super::symbols::SymbolTable;
 use crate::address::LinkAddress;
 
-/// `symbols` names the resolvers of the functions that a module chooses for itself at load time.
+/// Each stub's addresses and name. A stub for one of the module's own IFUNCs gets its resolver's name from `symbols`.
 pub fn stubs(file: &ElfFile, symbols: &SymbolTable) -> Vec<(Range<LinkAddress>, String)> {
     let mut by_slot: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for stub in arch::stubs(file) {

@@ -1,4 +1,4 @@
-//! Symbol names that share their string table. A large binary has a million, and few are ever shown.
+//! Symbol names as slices of a shared string table. Copying them would be slow: a large binary has a million.
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl Deref for Name {
 
 pub enum Strings {
     Text(Arc<String>),
-    /// Some are not UTF-8.
+    /// A table that is not valid UTF-8. Each name is converted when it is asked for.
     Bytes(Vec<u8>),
 }
 

@@ -21,9 +21,9 @@ pub struct Symbol {
     pub addresses: Range<LinkAddress>,
     /// Still mangled, and with the compiler's suffixes.
     pub name: Name,
-    /// An assembly label has no size: its end is only where the next symbol starts.
+    /// False for an assembly label, which is taken to end where the next symbol starts.
     pub is_sized: bool,
-    /// Its code only chooses, at load time, the function that has this name.
+    /// An IFUNC: the code at this address is a resolver, which picks the real function at load time.
     pub is_indirect: bool,
     /// The source file that the symbol is private to, as an index into `SymbolTable::sources`.
     source: Option<usize>,
@@ -36,11 +36,11 @@ impl Symbol {
     }
 }
 
-/// Of several names for one address, the least is the one that people know.
+/// Orders the names of one address. The lowest is the public name, which reports show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     is_label: bool,
-    is_obscure: bool,
+    is_internal: bool,
     underscores: u32,
     is_local: bool,
     length: u32,
@@ -50,7 +50,7 @@ struct Rank {
 pub struct SymbolTable {
     /// Sorted by address, then by rank.
     symbols: Vec<Symbol>,
-    /// Their addresses alone, which a search gets through with far fewer cache misses.
+    /// The symbols' start addresses. Searching this small copy causes far fewer cache misses.
     starts: Vec<LinkAddress>,
     sources: Vec<String>,
     /// The hash of each symbol's name and its index, sorted.
@@ -86,7 +86,7 @@ impl SymbolTable {
         {
             return;
         }
-        // Go puts `@` in names too, but its versions aren't symbol versions.
+        // In a Go name, `@` belongs to a package path and starts no symbol version.
         let (name, version) = match versioned.split_once('@') {
             Some((name, version)) if !name.contains('/') => (name, version),
             _ => (&*versioned, ""),
@@ -102,7 +102,7 @@ impl SymbolTable {
             source: source.filter(|_| is_local && !raw.is_hidden),
             rank: Rank {
                 is_label: is_label || raw.size == 0,
-                is_obscure: is_old_version || name.starts_with("__GI_"),
+                is_internal: is_old_version || name.starts_with("__GI_"),
                 underscores: if name.starts_with("_Z") || name.starts_with("_R") {
                     0
                 } else {
@@ -114,7 +114,7 @@ impl SymbolTable {
         });
     }
 
-    /// To a finished table.
+    /// Adds the PLT stubs. Call it after [`SymbolTable::finish`].
     pub fn add_stubs(&mut self, stubs: Vec<(Range<LinkAddress>, String)>) {
         let is_stub = |symbol: &Symbol| {
             symbol.is_local()
@@ -135,16 +135,16 @@ impl SymbolTable {
         self.symbols.extend(stubs.into_iter().map(symbol));
         // This sort is quick on what is nearly in order.
         self.symbols.sort_by_key(|symbol| (symbol.addresses.start, symbol.rank));
-        self.trim();
+        self.bound_labels();
     }
 
-    /// The vDSO's functions often just jump to code that has no symbol. And their plain aliases
-    /// would make libc's wrappers look recursive.
+    /// Names the code that the vDSO's functions jump to, which has no symbols. Also drops their
+    /// aliases without underscores, which would make libc's wrappers of the same name look recursive.
     pub fn adapt_to_vdso(&mut self, file: &ElfFile) {
         self.symbols.retain(|symbol| symbol.name.starts_with("__"));
         let body = |symbol: &Symbol| {
             let code = file.bytes_at(symbol.addresses.start, symbol.addresses.end.0 - symbol.addresses.start.0)?;
-            let start = arch::lone_jump(file, &code, symbol.addresses.start)?;
+            let start = arch::jump_target(file, &code, symbol.addresses.start)?;
             let rank = Rank { is_label: true, ..symbol.rank };
             Some(Symbol {
                 addresses: start..LinkAddress(file.content.size()),
@@ -165,11 +165,11 @@ impl SymbolTable {
             aliases.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.name.cmp(&b.name)));
         }
         self.symbols.dedup_by(|a, b| a.addresses.start == b.addresses.start && *a.name == *b.name);
-        self.trim();
+        self.bound_labels();
     }
 
-    /// Drops the labels inside functions, ends the others at the next symbol, and indexes the rest.
-    fn trim(&mut self) {
+    /// Drops the labels that are inside functions, ends each other label at the next symbol, and fills `starts`.
+    fn bound_labels(&mut self) {
         let mut covered = LinkAddress(0)..LinkAddress(0);
         self.symbols.retain(|symbol| {
             if symbol.is_sized && symbol.addresses.end > covered.end {
@@ -189,7 +189,7 @@ impl SymbolTable {
         self.starts = self.symbols.iter().map(|symbol| symbol.addresses.start).collect();
     }
 
-    /// The symbol that holds `address`; never merely the one before it.
+    /// The symbol whose range holds `address`. An address in a gap between symbols has none.
     pub fn containing(&self, address: LinkAddress) -> Option<&Symbol> {
         /// Hand-written functions nest, but not deeply.
         const MOST_NESTED: usize = 8;
@@ -207,15 +207,15 @@ impl SymbolTable {
         let whole = demangle::without_clone_suffixes(&symbol.name);
         let mut source = symbol.source;
         if whole != &*symbol.name && source.is_some() && !demangle::is_rust(whole) {
-            // A part is always local, so its function's own symbol says whether that is private too.
-            let namesakes: Vec<_> = self.named(whole).collect();
-            if !namesakes.iter().any(|other| other.source == source)
-                && namesakes.iter().any(|other| other.source.is_none())
+            // A part such as `f.cold` is always local. Only the symbol of `f` says whether the function is static.
+            let same_name: Vec<_> = self.named(whole).collect();
+            if !same_name.iter().any(|other| other.source == source)
+                && same_name.iter().any(|other| other.source.is_none())
             {
                 source = None;
             }
         }
-        let mut function = demangle::function(self.familiar(whole));
+        let mut function = demangle::function(self.public_name(whole));
         // Link-time optimization numbers the static functions that share a name.
         if let Some(copy) = symbol.name[whole.len()..].strip_prefix(".lto_priv.") {
             function.distinction += copy.split('.').next().unwrap_or_default();
@@ -228,7 +228,7 @@ impl SymbolTable {
 
     /// `malloc` for `__GI___libc_malloc`. Only a name that contains its alias is replaced, because
     /// a linker also gives unrelated functions with equal code one address.
-    pub fn familiar<'a>(&'a self, name: &'a str) -> &'a str {
+    pub fn public_name<'a>(&'a self, name: &'a str) -> &'a str {
         if !name.starts_with('_') || demangle::is_mangled(name) {
             return name;
         }
@@ -253,9 +253,9 @@ impl SymbolTable {
             by_name
         });
         let wanted = hash(name);
-        let alike = by_name[by_name.partition_point(|&(hash, _)| hash < wanted)..].iter();
-        let alike =
-            alike.take_while(move |&&(hash, _)| hash == wanted).map(|&(_, index)| &self.symbols[index as usize]);
-        alike.filter(move |symbol| &*symbol.name == name)
+        let same_hash = by_name[by_name.partition_point(|&(hash, _)| hash < wanted)..].iter();
+        let same_hash =
+            same_hash.take_while(move |&&(hash, _)| hash == wanted).map(|&(_, index)| &self.symbols[index as usize]);
+        same_hash.filter(move |symbol| &*symbol.name == name)
     }
 }

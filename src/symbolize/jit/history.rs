@@ -8,25 +8,27 @@ use super::JitUpdate;
 use crate::address::RuntimeAddress;
 
 #[derive(Clone)]
-struct Piece {
+struct Span {
     end: RuntimeAddress,
     name: Arc<str>,
     appeared: Range<u64>,
-    /// What was here before, unless several things came and went between the two looks.
-    before: Before,
+    /// The function that was at this address earlier.
+    previous: Previous,
 }
 
 #[derive(Clone)]
-enum Before {
+enum Previous {
     Nothing,
+    /// Its name, and the time from which that is certain.
     Named(Arc<str>, u64),
+    /// Several functions were listed here between two reads, so their times are unknown.
     Unclear,
 }
 
 /// Which function an address belongs to, over time.
 #[derive(Default)]
 pub struct JitSymbols {
-    pieces: BTreeMap<RuntimeAddress, Piece>,
+    spans: BTreeMap<RuntimeAddress, Span>,
 }
 
 impl JitSymbols {
@@ -34,55 +36,56 @@ impl JitSymbols {
         for (range, name) in update.functions {
             self.split_at(range.start);
             self.split_at(range.end);
-            let old: Vec<_> = self.pieces.extract_if(range.clone(), |_, _| true).collect();
-            let piece = |end, before| Piece { end, name: name.clone(), appeared: update.appeared.clone(), before };
+            let old: Vec<_> = self.spans.extract_if(range.clone(), |_, _| true).collect();
+            let span = |end, previous| Span { end, name: name.clone(), appeared: update.appeared.clone(), previous };
             let mut next = range.start;
             for (start, old) in old {
                 if next < start {
-                    self.pieces.insert(next, piece(start, Before::Nothing));
+                    self.spans.insert(next, span(start, Previous::Nothing));
                 }
                 next = old.end;
                 let replacement = match &old {
                     old if old.name == name => old.clone(),
-                    old if old.appeared == update.appeared => piece(old.end, Before::Unclear),
-                    old if matches!(old.before, Before::Nothing) => piece(old.end, Before::Named(old.name.clone(), 0)),
-                    old => piece(old.end, Before::Named(old.name.clone(), old.appeared.end)),
+                    old if old.appeared == update.appeared => span(old.end, Previous::Unclear),
+                    old if matches!(old.previous, Previous::Nothing) => {
+                        span(old.end, Previous::Named(old.name.clone(), 0))
+                    }
+                    old => span(old.end, Previous::Named(old.name.clone(), old.appeared.end)),
                 };
-                self.pieces.insert(start, replacement);
+                self.spans.insert(start, replacement);
             }
             if next < range.end {
-                self.pieces.insert(next, piece(range.end, Before::Nothing));
+                self.spans.insert(next, span(range.end, Previous::Nothing));
             }
         }
     }
 
     fn split_at(&mut self, address: RuntimeAddress) {
-        if let Some((_, piece)) = self.pieces.range_mut(..address).next_back().filter(|(_, piece)| piece.end > address)
-        {
-            let rest = piece.clone();
-            piece.end = address;
-            self.pieces.insert(address, rest);
+        if let Some((_, span)) = self.spans.range_mut(..address).next_back().filter(|(_, span)| span.end > address) {
+            let rest = span.clone();
+            span.end = address;
+            self.spans.insert(address, rest);
         }
     }
 
     pub fn lists(&self, address: RuntimeAddress) -> bool {
-        self.piece(address).is_some()
+        self.span(address).is_some()
     }
 
-    /// `None` also when the address was being reused just then. The first function listed at an
-    /// address holds from the start, since many JITs buffer their map or write it at exit.
+    /// `None` also if the address was being reused around `time`. The first function listed at an
+    /// address counts from time 0, since many JITs buffer their map or write it at exit.
     pub fn name(&self, address: RuntimeAddress, time: u64) -> Option<&Arc<str>> {
-        let piece = self.piece(address)?;
-        match &piece.before {
-            Before::Nothing => Some(&piece.name),
-            _ if time >= piece.appeared.end => Some(&piece.name),
-            Before::Named(name, since) if (*since..piece.appeared.start).contains(&time) => Some(name),
+        let span = self.span(address)?;
+        match &span.previous {
+            Previous::Nothing => Some(&span.name),
+            _ if time >= span.appeared.end => Some(&span.name),
+            Previous::Named(name, since) if (*since..span.appeared.start).contains(&time) => Some(name),
             _ => None,
         }
     }
 
-    fn piece(&self, address: RuntimeAddress) -> Option<&Piece> {
-        self.pieces.range(..=address).next_back().map(|(_, piece)| piece).filter(|piece| address < piece.end)
+    fn span(&self, address: RuntimeAddress) -> Option<&Span> {
+        self.spans.range(..=address).next_back().map(|(_, span)| span).filter(|span| address < span.end)
     }
 }
 

@@ -31,7 +31,7 @@ impl JitProcess {
     }
 }
 
-/// How long ago the process started, rounded up for the coarse clock that dates files.
+/// How long ago the process started. It is rounded up, because file times come from a coarse clock.
 fn age(pid: u32) -> Option<Duration> {
     const MILLISECONDS_PER_TICK: u64 = 10;
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;

@@ -1,4 +1,4 @@
-//! An executable or a library that a target mapped, with what is known of it so far.
+//! An executable or a library that a target mapped. Its symbols and debug file are loaded on first use.
 
 use std::io;
 use std::path::PathBuf;
@@ -15,11 +15,11 @@ use crate::symbolize::elf::{ElfFile, RawSymbols, SymbolTable, corrupt, plt, unpa
 const SANITIZERS: [&str; 5] = ["asan", "lsan", "tsan", "msan", "hwasan"];
 
 pub struct Binary {
-    /// As the target saw it.
+    /// The path as the target saw it.
     pub path: PathBuf,
     pub file: ElfFile,
     pub(super) search: Arc<SearchPath>,
-    /// The target's root and the file's own directory, where they aren't to be found from ours.
+    /// The target's root and the file's directory. Both are `None` if the target shares our root.
     pub(super) root: Option<Arc<Directory>>,
     pub(super) directory: Option<Directory>,
     debug_file: OnceLock<Option<(PathBuf, ElfFile)>>,
@@ -49,7 +49,8 @@ impl Binary {
 
     /// The separate file that holds the debug info, and where it was found.
     pub fn debug_file(&self) -> Option<&(PathBuf, ElfFile)> {
-        let search = || if self.file.has_section(".debug_info") { None } else { debug_files::separate(self) };
+        let search =
+            || if self.file.has_section(".debug_info") { None } else { debug_files::separate_debug_file(self) };
         self.debug_file.get_or_init(search).as_ref()
     }
 
@@ -85,7 +86,7 @@ impl Binary {
         self.file.damage.as_ref().map_or(Ok(()), |damage| Err(corrupt(damage)))
     }
 
-    /// The names that it takes from other files.
+    /// The names of its undefined dynamic symbols.
     pub fn imports(&self) -> Vec<String> {
         let Ok(table) = RawSymbols::read(&self.file, elf::SHT_DYNSYM) else { return Vec::new() };
         table.entries.iter().filter(|raw| raw.section == 0).map(|raw| table.name(raw).to_string()).collect()
@@ -95,7 +96,7 @@ impl Binary {
         self.symbols().iter().map(|symbol| self.symbols().function(symbol).name)
     }
 
-    /// `name+0x10`.
+    /// An address as its symbol and offset, such as `name+0x10`.
     pub fn describe(&self, address: LinkAddress) -> Option<String> {
         let symbol = self.symbols().containing(address)?;
         let (name, offset) = (self.symbols().function(symbol).name, address.0 - symbol.addresses.start.0);

@@ -1,7 +1,7 @@
-//! Finds the very file that a process mapped, and holds it open.
+//! Finds the file that a process mapped, and holds it open.
 //!
 //! A path is only a hint. The file may have been deleted or replaced since, or be in another mount
-//! namespace, so each candidate must prove itself by build id or inode.
+//! namespace, so each candidate is checked against the mapping's build id or inode.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -65,7 +65,7 @@ impl Locator {
     }
 
     pub fn locate(&mut self, mapped: &MappedFile<'_>) -> io::Result<Arc<Binary>> {
-        let path = Some(undeleted(mapped.path))
+        let path = Some(without_deleted_suffix(mapped.path))
             .filter(|&path| path != mapped.path && !mapped.path.exists())
             .unwrap_or(mapped.path);
         let key = (path.to_owned(), mapped.expected.clone());
@@ -89,7 +89,7 @@ impl Locator {
         Err(failure.unwrap_or_else(|| io::Error::other("it was deleted or replaced, or can't be read")))
     }
 
-    /// A file that no process is known to have mapped.
+    /// Opens a file by its path alone, with no mapping to check it against.
     pub fn open(&mut self, path: &Path) -> io::Result<Arc<Binary>> {
         let file = open_regular(path)?;
         let key = (path.to_owned(), Stamp::of(&file.metadata()?));
@@ -97,7 +97,7 @@ impl Locator {
         Ok(self.binaries.entry(key).or_insert(Arc::new(binary)).clone())
     }
 
-    /// The kernel's own library. There is one for 64-bit processes and one for 32-bit ones.
+    /// Copies the vDSO from memory. There is one for 64-bit processes and one for 32-bit ones.
     pub fn vdso(
         &mut self,
         tid: u32,
@@ -132,8 +132,9 @@ impl Locator {
         // Without privileges, a memfd or a deleted library can be reached only by its descriptor.
         let name = path.to_owned();
         let descriptors = std::iter::once_with(move || fs::read_dir(process.join("fd"))).flatten().flatten().flatten();
-        let is_namesake = move |link: &PathBuf| fs::read_link(link).is_ok_and(|target| undeleted(&target) == name);
-        direct.into_iter().chain(descriptors.map(|entry| entry.path()).filter(is_namesake))
+        let has_same_path =
+            move |link: &PathBuf| fs::read_link(link).is_ok_and(|target| without_deleted_suffix(&target) == name);
+        direct.into_iter().chain(descriptors.map(|entry| entry.path()).filter(has_same_path))
     }
 
     /// `None` if the candidate is another file.
@@ -150,7 +151,7 @@ impl Locator {
             if !is_inode(&file, &metadata, (major, minor, inode)) {
                 return Ok(None);
             }
-            // `cp` writes into the old inode, and a new file often gets the number of a deleted one.
+            // The inode is not proof enough: `cp` writes into the old one, and a new file often reuses a deleted one's.
             let now = SystemTime::now();
             if metadata.modified().is_ok_and(|time| time > now - mapped.age && time <= now) {
                 return Err(corrupt("it was overwritten during the run"));
@@ -186,7 +187,7 @@ fn root_id(process: &str) -> Option<RootId> {
     Some((root.dev(), root.ino(), fs::read_link(format!("/proc/{process}/ns/mnt")).unwrap_or_default()))
 }
 
-fn undeleted(path: &Path) -> &Path {
+fn without_deleted_suffix(path: &Path) -> &Path {
     path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |path| Path::new(OsStr::from_bytes(path)))
 }
 
@@ -194,8 +195,8 @@ fn is_inode(file: &File, metadata: &fs::Metadata, (major, minor, inode): (u32, u
     if (metadata.dev(), metadata.ino()) == (libc::makedev(major, minor), inode) {
         return true;
     }
-    // On overlayfs and btrfs, stat and the kernel's list of mappings give different numbers. So
-    // map the file, without touching it, and see what the list says of that.
+    // On overlayfs and btrfs, stat and /proc/PID/maps give different numbers for one file. So map
+    // the file, without reading it, and compare with its entry in our own maps.
     let Ok(map) = memmap2::MmapOptions::new().len(1).map_raw_read_only(file) else { return false };
     let start = format!("{:08x}-", map.as_ptr() as usize);
     let maps = fs::read("/proc/self/maps").unwrap_or_default();

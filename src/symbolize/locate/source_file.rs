@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use crate::symbolize::elf::{corrupt, open_regular};
 
-/// Several times the largest that is common, which is SQLite's.
+/// Several times the size of SQLite's amalgamation, the largest source file in common use.
 const LARGEST_SOURCE: u64 = 32 << 20;
 
 pub struct SourceFile {
@@ -26,7 +26,7 @@ impl SourceFile {
         Ok(Self { bytes, modified: metadata.modified()? })
     }
 
-    /// Of the text, whatever its line ends are, so that another checkout of it has the same.
+    /// A checksum that ignores the kind of line ends, so that it is the same in every checkout.
     pub fn checksum(&self) -> u32 {
         let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii_end();
         if !text.contains(&b'\r') {
@@ -35,7 +35,7 @@ impl SourceFile {
         crc32fast::hash(&self.lines().collect::<Vec<_>>().join(&b'\n'))
     }
 
-    /// As a compiler numbers them.
+    /// The lines, split as a compiler splits them: at `\n`, `\r\n` or `\r`.
     pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
         let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii_end();
         let lines = text.split(|&byte| byte == b'\n');

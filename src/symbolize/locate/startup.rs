@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use crate::symbolize::elf::ElfFile;
 
-/// The executable, and then its libraries in the loader's order. Empty for a script, and where it can't be told.
+/// The executable, and then its libraries in the loader's order. Empty for a script, and on any failure.
 pub fn startup_files(program: &Path) -> Vec<PathBuf> {
     let search = std::env::var_os("PATH").unwrap_or_default();
     let executable = match program.as_os_str().as_bytes().contains(&b'/') {
@@ -23,7 +23,7 @@ pub fn startup_files(program: &Path) -> Vec<PathBuf> {
     executable.and_then(list).unwrap_or_default()
 }
 
-/// Only the loader knows all its rules, so it is asked, as ldd does.
+/// Asks the dynamic loader, as ldd does, since only the loader knows all its search rules.
 fn libraries(loader: &Path, executable: &Path) -> Option<Vec<PathBuf>> {
     let listing = Command::new(loader).arg("--list").arg(executable).stdin(Stdio::null()).output().ok()?;
     let path = |line: &[u8]| {

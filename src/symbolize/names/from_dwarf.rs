@@ -79,7 +79,7 @@ impl DwarfNames<'_> {
                     self.functions.extend(function.clone().map(|function| (key, function)));
                 }
             }
-            let executing = frame.file.map(|file| SourceLine { file: self.paths.tidy(file), line: frame.line });
+            let executing = frame.file.map(|file| SourceLine { file: self.paths.normalize(file), line: frame.line });
             match function.or_else(|| Some(self.symbol_names.frame(own_symbol?))) {
                 Some(function) => frames.push(Frame { executing, ..function }),
                 None if index + 1 == found.frames.len() => return Ok(Vec::new()),
@@ -98,8 +98,8 @@ fn identify(
     paths: &mut Paths,
 ) -> Option<Frame> {
     let symbols = binary.symbols();
-    let outlined = || symbols.containing(declaration.outlined_at?);
-    let symbol_name = own_symbol.or_else(outlined).map(|symbol| demangle::without_clone_suffixes(&symbol.name));
+    let out_of_line = || symbols.containing(declaration.out_of_line_start?);
+    let symbol_name = own_symbol.or_else(out_of_line).map(|symbol| demangle::without_clone_suffixes(&symbol.name));
     let linkage_name = declaration.linkage_name.as_deref().map(demangle::without_clone_suffixes);
     let mangled = linkage_name.or(symbol_name).filter(|name| demangle::is_mangled(name));
     let is_lambda = mangled.is_none() && declaration.scope.contains("{lambda}");
@@ -117,16 +117,16 @@ fn identify(
             };
             let name =
                 own_symbol.filter(is_alias).map_or(name, |symbol| demangle::without_clone_suffixes(&symbol.name));
-            let function = demangle::function(symbols.familiar(name));
+            let function = demangle::function(symbols.public_name(name));
             FunctionName { name: declaration.scope + &function.name, ..function }
         }
     };
-    let declared = declaration.file.map(|file| SourceLine { file: paths.tidy(&file), line: declaration.line });
+    let declared = declaration.file.map(|file| SourceLine { file: paths.normalize(&file), line: declaration.line });
     let is_rust = mangled.is_some_and(demangle::is_rust);
     match &declared {
         _ if declaration.is_external || is_rust => {}
         Some(declared) => function.distinction = format!("{}:{}:{}", declared.file, declared.line, declaration.column),
-        // GCC gives a lambda neither a name of its own nor a place.
+        // GCC gives a lambda neither a name nor a source line, so its position in the DWARF identifies it.
         None if is_lambda => function.distinction = format!("{:?}", declaration.origin),
         None => {}
     }
@@ -134,22 +134,22 @@ fn identify(
 }
 
 impl Paths {
-    /// One spelling for `src/../lib/a.h` and `./lib/a.h`.
-    fn tidy(&mut self, path: &str) -> Arc<str> {
+    /// Removes `.` and `..`, so that `src/../lib/a.h` and `./lib/a.h` are one file.
+    fn normalize(&mut self, path: &str) -> Arc<str> {
         if let Some(known) = self.0.get(path) {
             return known.clone();
         }
-        let mut tidy = PathBuf::new();
+        let mut normal = PathBuf::new();
         for component in Path::new(path).components() {
             match component {
                 Component::CurDir => {}
-                Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
-                other => tidy.push(other),
+                Component::ParentDir if normal.file_name().is_some() => drop(normal.pop()),
+                other => normal.push(other),
             }
         }
-        let tidy: Arc<str> = tidy.to_string_lossy().into();
-        self.0.insert(path.into(), tidy.clone());
-        tidy
+        let normal: Arc<str> = normal.to_string_lossy().into();
+        self.0.insert(path.into(), normal.clone());
+        normal
     }
 }
 

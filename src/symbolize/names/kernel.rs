@@ -29,7 +29,7 @@ impl KernelSymbols {
         SYMBOLS.get_or_init(|| Self::parse(std::fs::read_to_string("/proc/kallsyms").unwrap_or_default()))
     }
 
-    /// The kernel takes longer to list them than a short program runs.
+    /// Starts reading in the background, since that takes longer than a short program runs.
     pub fn read_ahead() {
         let _ = std::thread::Builder::new().name("kallsyms".into()).spawn(Self::shared);
     }
@@ -50,8 +50,8 @@ impl KernelSymbols {
         self.lines.is_empty()
     }
 
-    /// POWER's kernel can't tell whether the link register or its place in the frame is the stale
-    /// one, and lists both. The stale one mostly repeats the function before it.
+    /// Removes a doubled frame from a POWER kernel stack. The kernel lists both the link register and
+    /// its saved copy, of which one is stale. The stale one is mostly in the same function as the frame before.
     pub fn drop_stale_links(stack: &mut Vec<RuntimeAddress>) {
         if cfg!(target_arch = "powerpc64") {
             stack.dedup_by(|link, inner| {

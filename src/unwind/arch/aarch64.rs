@@ -35,7 +35,7 @@ fn is_call(instruction: u32) -> bool {
     instruction >> 26 == 0x25 || instruction & 0xfeff_f000 == 0xd63f_0000
 }
 
-/// Reads a function's `code` for the instruction at `offset`.
+/// Infers the state of the frame at `offset` in a function's `code`.
 pub fn prologue(_: &Abi, code: &[u8], offset: usize) -> Prologue {
     let before = || instructions(&code[..offset.min(code.len())]);
     let sets_frame_pointer = |instruction: u32| instruction & 0xffc0_03ff == 0x9100_03fd;
@@ -50,21 +50,21 @@ pub fn prologue(_: &Abi, code: &[u8], offset: usize) -> Prologue {
     // Any load of x30, alone or as the second of a pair.
     let loads_link =
         |instruction: u32| instruction & 0xfe40_7c00 == 0xa840_7800 || instruction & 0xfec0_001f == 0xf840_001e;
-    // From the load of the frame record to the return there is no branch, and an early exit may never have had one.
-    let is_leaving = before().rev().take_while(|&instruction| !is_branch(instruction)).any(loads_frame_record)
+    // In an epilogue, the frame record has been loaded since the last branch. An early exit may have no record at all.
+    let is_in_epilogue = before().rev().take_while(|&instruction| !is_branch(instruction)).any(loads_frame_record)
         || super::returns_without(code.get(offset..).unwrap_or_default(), is_branch, is_return, loads_link);
-    let has_frame_pointer = !is_leaving && before().any(saves_frame_record) && before().any(sets_frame_pointer);
+    let has_frame_pointer = !is_in_epilogue && before().any(saves_frame_record) && before().any(sets_frame_pointer);
     Prologue {
         offset: offset as u64,
         has_moved_stack: before().any(moves_stack),
         has_frame_pointer,
-        has_link_register: is_leaving
+        has_link_register: is_in_epilogue
             || !has_frame_pointer && !instructions(code).any(is_call)
             || !before().any(|instruction| is_call(instruction) || sets_frame_pointer(instruction)),
     }
 }
 
-/// The last place in `code` where a function visibly starts.
+/// The offset of the last recognizable function start in `code`.
 pub fn last_function_start(_: &Abi, code: &[u8]) -> Option<usize> {
     instructions(code).rposition(saves_frame_record).map(|index| 4 * index)
 }
@@ -87,25 +87,25 @@ pub(in crate::unwind) fn step_without_cfi(
     let (return_address, caller) = if matches!(address, CodeAddress::Interrupted(_)) && prologue.has_link_register {
         let mut caller = registers.keeping(abi.preserved);
         caller.set(abi.stack_pointer, Some(stack_pointer));
-        caller.is_stack_pointer_a_floor = prologue.has_moved_stack;
+        caller.is_stack_pointer_lower_bound = prologue.has_moved_stack;
         (registers.require(LINK_REGISTER)?, caller)
     } else {
         let is_plausible = |&frame: &u64| prologue.has_frame_pointer && frame >= stack_pointer && frame % 8 == 0;
         let frame = registers.get(abi.frame_pointer).filter(is_plausible).ok_or(Stop::NoUnwindData)?;
         let mut caller = registers.keeping(0);
         caller.set(abi.frame_pointer, Some(stack.read(frame, 8)?));
-        // The record may be anywhere in its frame.
+        // The frame record may be anywhere in its frame, so this is only a lower bound.
         caller.set(abi.stack_pointer, frame.checked_add(16));
-        caller.is_stack_pointer_a_floor = true;
+        caller.is_stack_pointer_lower_bound = true;
         (stack.read(frame.wrapping_add(8), 8)?, caller)
     };
-    super::vouched_for(abi.code_pointer(return_address), caller, code)
+    super::confirm_caller(abi.code_pointer(return_address), caller, code)
 }
 
 /// Reads the registers from the signal frame that the kernel left on the stack.
 pub(in crate::unwind) fn step_out_of_signal(abi: &Abi, registers: &Registers, stack: &Stack<'_>) -> Result<Step, Stop> {
     const SAVED_AT: u64 = 312;
-    if registers.is_stack_pointer_a_floor {
+    if registers.is_stack_pointer_lower_bound {
         return Err(Stop::NoUnwindData);
     }
     let frame = registers.require(abi.stack_pointer)?;

@@ -31,11 +31,11 @@ impl Abi {
     }
 }
 
-/// What stands before an address that might be a return address.
+/// The instruction before an address that might be a return address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallSite {
     NotACall,
-    /// Where the call goes matters only on x86, which has no link register to go by.
+    /// A call with its destination. Only x86 needs that, since it has no link register.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Direct(RuntimeAddress),
     Indirect,
@@ -50,7 +50,7 @@ pub struct Prologue {
     pub(super) offset: u64,
     /// The function has made room on the stack by now.
     pub(super) has_moved_stack: bool,
-    /// The frame pointer is this function's own, for all we know.
+    /// The function appears to have set the frame pointer, so that it is no longer a caller's.
     pub(super) has_frame_pointer: bool,
     /// The return address is still in its register.
     pub(super) has_link_register: bool,
@@ -62,8 +62,8 @@ impl Prologue {
         Self { offset: 0, has_moved_stack: false, has_frame_pointer: true, has_link_register: false };
 }
 
-/// Accepts a return address that no unwind data gave only if a call or a signal put it there.
-fn vouched_for(return_address: RuntimeAddress, registers: Registers, code: &mut impl Code) -> Result<Step, Stop> {
+/// Checks a return address that was found without unwind data: it must follow a call, or be a signal's return.
+fn confirm_caller(return_address: RuntimeAddress, registers: Registers, code: &mut impl Code) -> Result<Step, Stop> {
     let address = CodeAddress::Return(return_address);
     let is_genuine = code.call_site(return_address) != CallSite::NotACall
         || code.frame(address).is_some_and(|frame| code.rule(frame).is_signal_frame());
@@ -75,7 +75,7 @@ fn instructions(code: &[u8]) -> impl DoubleEndedIterator<Item = u32> + ExactSize
     code.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes))
 }
 
-/// Whether `code` runs straight into a return, with no `step` on the way.
+/// Whether the first branch in `code` is a return, and no instruction before it matches `step`.
 #[cfg(not(target_arch = "x86_64"))]
 fn returns_without(code: &[u8], is_branch: fn(u32) -> bool, is_return: fn(u32) -> bool, step: fn(u32) -> bool) -> bool {
     instructions(code).find(|&instruction| is_branch(instruction) || step(instruction)).is_some_and(is_return)

@@ -40,7 +40,7 @@ fn makes_frame(instruction: u32) -> bool {
     instruction & 0xffff_0003 == 0xf821_0001 || instruction & 0xffff_07ff == 0x7c21_016a
 }
 
-/// `addi`, `ld` or `mr` to r1, with which a frame is given up.
+/// `addi`, `ld` or `mr` to r1, which pops a frame.
 fn sets_stack_pointer(instruction: u32) -> bool {
     matches!(instruction & 0xffe0_0000, ADD_TO_R1 | 0xe820_0000) || instruction & 0xfc1f_07ff == 0x7c01_0378
 }
@@ -49,28 +49,28 @@ fn is_branch(instruction: u32) -> bool {
     matches!(instruction >> 26, 16 | 18 | 19)
 }
 
-/// Reads a function's `code` for the instruction at `offset`.
+/// Infers the state of the frame at `offset` in a function's `code`.
 pub fn prologue(_: &Abi, code: &[u8], offset: usize) -> Prologue {
     let (before, after) = code.split_at(offset.min(code.len()));
     let has_passed = |test: fn(u32) -> bool| instructions(before).any(test);
     let this_block = || instructions(before).rev().take_while(|&instruction| !is_branch(instruction));
-    // Whichever way led here, a return finds the frame gone and its address in the link register.
+    // At a return, the frame has always been popped and the return address is in the link register.
     let returns_without = |step| super::returns_without(after, is_branch, |last| last == RETURN, step);
-    let is_leaving =
+    let is_in_epilogue =
         returns_without(sets_stack_pointer) || this_block().any(|instruction| instruction & 0xffe0_0000 == ADD_TO_R1);
-    // `mflr r0`, and `std r0` to the stack. A loop may come here from a call further on.
+    // `mflr r0`, and `std r0` to the stack. After those, a loop may have made a call that comes later in the code.
     let has_saved_link =
         has_passed(|instruction| instruction == 0x7c08_02a6) && has_passed(|instruction| instruction >> 16 == 0xf801);
     Prologue {
         offset: offset as u64,
-        has_moved_stack: !is_leaving && has_passed(makes_frame),
+        has_moved_stack: !is_in_epilogue && has_passed(makes_frame),
         has_frame_pointer: true,
         has_link_register: returns_without(|instruction| instruction & 0xfc1f_ffff == MOVE_TO_LINK)
             || !has_passed(is_call) && !has_saved_link,
     }
 }
 
-/// The last place in `code` where a function visibly starts.
+/// The offset of the last recognizable function start in `code`.
 pub fn last_function_start(_: &Abi, code: &[u8]) -> Option<usize> {
     instructions(&code[..code.len().saturating_sub(8)])
         .rposition(|instruction| instruction == RETURN)
@@ -104,7 +104,7 @@ pub(in crate::unwind) fn step_without_cfi(
     };
     let mut caller = registers.keeping(if has_frame { 0 } else { abi.preserved });
     caller.set(abi.stack_pointer, Some(caller_frame));
-    super::vouched_for(RuntimeAddress(return_address), caller, code)
+    super::confirm_caller(RuntimeAddress(return_address), caller, code)
 }
 
 /// Reads the registers from the signal frame that the kernel left on the stack.

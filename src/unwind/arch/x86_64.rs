@@ -40,7 +40,7 @@ pub fn abi(is_32_bit: bool) -> &'static Abi {
     if is_32_bit { &I386 } else { &NATIVE }
 }
 
-/// Reads a function's `code` for the instruction at `offset`.
+/// Infers the state of the frame at `offset` in a function's `code`.
 pub fn prologue(abi: &Abi, code: &[u8], offset: usize) -> Prologue {
     let prefix: &[u8] = if abi.word_bytes == 8 { &[0x48] } else { &[] };
     let find = |code: &[u8], opcode: [u8; 2]| {
@@ -54,7 +54,7 @@ pub fn prologue(abi: &Abi, code: &[u8], offset: usize) -> Prologue {
     let early_frame = sets_frame_pointer(opening).filter(|&at| opening[..at].contains(&PUSH_FRAME_POINTER));
     let stack_moves_at =
         [pushes.then_some(first), early_frame, find(opening, [0x83, 0xec]), find(opening, [0x81, 0xec])];
-    let is_leaving = code.get(offset) == Some(&RETURN);
+    let is_in_epilogue = code.get(offset) == Some(&RETURN);
     // Some functions, such as an interpreter's handlers, build a frame only on the paths that call.
     let has_late_frame = || {
         let pushes = code.iter().enumerate().filter(|(_, byte)| **byte == PUSH_FRAME_POINTER);
@@ -64,13 +64,13 @@ pub fn prologue(abi: &Abi, code: &[u8], offset: usize) -> Prologue {
     };
     Prologue {
         offset: offset as u64,
-        has_moved_stack: !is_leaving && stack_moves_at.into_iter().flatten().any(|at| at < offset),
+        has_moved_stack: !is_in_epilogue && stack_moves_at.into_iter().flatten().any(|at| at < offset),
         has_frame_pointer: early_frame.map_or_else(has_late_frame, |at| at < offset),
         has_link_register: false,
     }
 }
 
-/// The last place in `code` where a function visibly starts.
+/// The offset of the last recognizable function start in `code`.
 pub fn last_function_start(abi: &Abi, code: &[u8]) -> Option<usize> {
     let opening: &[u8] =
         if abi.word_bytes == 8 { &[PUSH_FRAME_POINTER, 0x48, 0x89, 0xe5] } else { &[PUSH_FRAME_POINTER, 0x89, 0xe5] };
@@ -146,7 +146,7 @@ pub(in crate::unwind) fn step_without_cfi(
     let mut caller = registers.keeping(0);
     caller.set(abi.frame_pointer, Some(read(frame)?));
     caller.set(abi.stack_pointer, frame.checked_add(2 * word));
-    super::vouched_for(RuntimeAddress(read(frame.wrapping_add(word))?), caller, code)
+    super::confirm_caller(RuntimeAddress(read(frame.wrapping_add(word))?), caller, code)
 }
 
 /// Reads the registers from the `ucontext_t` that the kernel left on the stack.

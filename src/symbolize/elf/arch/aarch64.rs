@@ -6,7 +6,7 @@ pub const STUB_SECTIONS: &[&str] = &[".plt", ".iplt"];
 const LANDING_PAD: u32 = 0xd503_245f;
 const BRANCH_TO_X17: u32 = 0xd61f_0220;
 
-pub fn lone_jump(code: &[u8], start: LinkAddress) -> Option<LinkAddress> {
+pub fn jump_target(code: &[u8], start: LinkAddress) -> Option<LinkAddress> {
     let (&[jump] | &[LANDING_PAD, jump]) = &*instructions(code) else { return None };
     let distance = i64::from((jump << 6).cast_signed() >> 4);
     (jump >> 26 == 5).then(|| LinkAddress((start.0 + code.len() as u64 - 4).wrapping_add_signed(distance)))

@@ -1,4 +1,4 @@
-//! How each CPU's PLT stubs say where they jump. All are built in, since `annotate` reads any CPU's files.
+//! Decodes each CPU's PLT stubs. All CPUs are built in, since `annotate` reads any CPU's files.
 
 mod aarch64;
 mod powerpc64;
@@ -27,11 +27,11 @@ pub fn stubs(file: &ElfFile) -> Vec<Stub> {
     sections.filter_map(|section| Some(find(file, section, &file.contents(section).ok()?))).flatten().collect()
 }
 
-/// Where the function at `start` goes, if its `code` is nothing but a jump.
-pub fn lone_jump(file: &ElfFile, code: &[u8], start: LinkAddress) -> Option<LinkAddress> {
+/// The destination of the function at `start`, if its `code` is a single jump.
+pub fn jump_target(file: &ElfFile, code: &[u8], start: LinkAddress) -> Option<LinkAddress> {
     match file.machine {
-        elf::EM_X86_64 | elf::EM_386 => x86_64::lone_jump(code, start),
-        elf::EM_AARCH64 => aarch64::lone_jump(code, start),
+        elf::EM_X86_64 | elf::EM_386 => x86_64::jump_target(code, start),
+        elf::EM_AARCH64 => aarch64::jump_target(code, start),
         _ => None,
     }
 }

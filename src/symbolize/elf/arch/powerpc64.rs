@@ -1,7 +1,7 @@
 use super::super::file::{ElfFile, Section};
 use super::{Stub, instructions};
 
-/// The stubs lie among the functions.
+/// POWER has no section for stubs. The linker puts them between the functions.
 pub const STUB_SECTIONS: &[&str] = &[".text", ".init"];
 const SAVE_TOC: u32 = 0xf841_0018;
 const JUMP_TO_R12: [u32; 2] = [0x7d89_03a6, 0x4e80_0420];

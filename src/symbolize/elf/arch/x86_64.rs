@@ -4,7 +4,7 @@ use crate::address::LinkAddress;
 
 pub const STUB_SECTIONS: &[&str] = &[".plt", ".plt.sec", ".plt.got", ".iplt"];
 
-pub fn lone_jump(code: &[u8], start: LinkAddress) -> Option<LinkAddress> {
+pub fn jump_target(code: &[u8], start: LinkAddress) -> Option<LinkAddress> {
     let distance = match *code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(code) {
         [0xe9, a, b, c, d] => i32::from_le_bytes([a, b, c, d]),
         [0xeb, short] => short.cast_signed().into(),
