@@ -5,10 +5,14 @@ use crate::recorded::Recorded;
 
 #[track_caller]
 fn assert_exact(recorded: &Recorded) {
+    let mut missing = 0;
     for (name, samples) in [("small", 10), ("medium", 20), ("large", 30)] {
-        let own = recorded.function(name)["self"].as_u64().unwrap();
-        assert!(own.abs_diff(samples) <= 1, "{name} has {own} samples");
+        let own: u64 = recorded.named(name).iter().map(|function| function["self"].as_u64().unwrap()).sum();
+        assert!(own <= samples + 1 && recorded.named(name).len() <= 1, "{name} has {own} samples");
+        missing += (samples - 1).saturating_sub(own);
     }
+    // A busy machine may lose samples, but each must be reported, and some must remain.
+    assert!(missing <= recorded.figure("lost").min(50), "{missing} are missing from {:#?}", recorded.stacks);
 }
 
 #[test]

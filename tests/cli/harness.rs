@@ -149,7 +149,12 @@ impl Scratch {
     #[track_caller]
     pub fn record_with(&self, script: &str) -> Recorded {
         let finished = self.sh(script);
-        Recorded { stdout: finished.stdout, summary: finished.stderr, ..self.recorded() }
+        let recorded = Recorded { stdout: finished.stdout, summary: finished.stderr, ..self.recorded() };
+        if let lost @ 1.. = recorded.figure("lost") {
+            // The test runner shows this if an assertion fails later.
+            println!("{lost} samples were lost and {} kept: {script}", recorded.figure("samples"));
+        }
+        recorded
     }
 
     #[track_caller]

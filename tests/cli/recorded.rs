@@ -53,11 +53,14 @@ impl Recorded {
         self.weight(frames) as f64 / self.figure("weight") as f64
     }
 
-    /// These frames account for `faults`, to within a sample on each of two CPUs.
+    /// These frames account for `faults`, to within a sample on each of two CPUs. Samples that were
+    /// reported as lost may be missing from them, but not all.
     #[track_caller]
     pub fn assert_faults(&self, frames: &str, faults: u64) {
+        let lost = self.figure("lost") * self.json["events"][0]["period"].as_u64().unwrap_or(0);
+        let least = faults.saturating_sub(200 + lost).max((faults > 200).into());
         assert!(
-            self.weight(frames).abs_diff(faults) <= 200,
+            (least..=faults + 200).contains(&self.weight(frames)),
             "{frames} should have {faults} in {:#?}\n{}",
             self.stacks,
             self.summary

@@ -5,7 +5,17 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::harness::{FAULTS, ON_ONE_CPU, Scratch, assert_contains, eventually};
+use crate::recorded::Recorded;
 use crate::ways::{SIGNAL, TIMER, WALL, with};
+
+/// 2,000 members with 100 faults each, sampled at every 50th.
+#[track_caller]
+fn assert_swarm_faults(recorded: &Recorded, via: &str) {
+    // A thread that changes its CPU leaves a remainder on each. A busy machine may lose samples, and must say so.
+    let least = 150_000 - (50 * recorded.figure("lost")).min(100_000);
+    let weight = recorded.weight("start;member");
+    assert!((least..=210_000).contains(&weight), "{weight} by {via}: {}", recorded.summary);
+}
 
 #[test]
 fn thousands_of_short_processes_keep_their_names_and_stacks() {
@@ -15,9 +25,7 @@ fn thousands_of_short_processes_keep_their_names_and_stacks() {
     for via in ["mmap", "signal"] {
         let recorded = scratch.record(&format!("-e page-faults:u -c 50 --via {via} {build}"));
         assert_eq!(recorded.stdout, "done\n".repeat(2000));
-        // A thread that changes its CPU leaves a remainder on each.
-        let weight = recorded.weight("start;member");
-        assert!((150_000..=210_000).contains(&weight), "{weight} by {via}: {}", recorded.summary);
+        assert_swarm_faults(&recorded, via);
         assert!(recorded.functions().all(|function| function["module"] != "[unknown]"), "{}", recorded.summary);
     }
 }
@@ -27,8 +35,7 @@ fn two_thousand_threads() {
     let scratch = with("swarm");
     for via in ["mmap", "signal"] {
         let recorded = scratch.record(&format!("-e page-faults:u -c 50 --via {via} ./swarm 2000"));
-        let weight = recorded.weight("start;member");
-        assert!((150_000..=210_000).contains(&weight), "{weight} by {via}: {}", recorded.summary);
+        assert_swarm_faults(&recorded, via);
     }
     assert_eq!(scratch.record_with(&format!("{TIMER} ./swarm 2000")).stdout, "done\n");
     let recorded = scratch.record_with(&format!("{WALL} ./swarm 2000"));
