@@ -52,6 +52,10 @@ mod threads;
 #[cfg(feature = "cli")]
 mod unwind;
 
+/// The allocator of the `pmcprof` binary. It is not part of the library's interface.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::Allocator as __Allocator;
 /// The body of the `pmcprof` binary. It is not part of the library's interface.
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -14,7 +14,7 @@ use super::rings::CallRings;
 use crate::address::RuntimeAddress;
 use crate::counter::{Descriptor, Place, Subject};
 use crate::host;
-use crate::sampler::stream::{Body, CountedCalls, Mapping, Record, Task, Totals, now};
+use crate::sampler::stream::{Body, CountedCalls, Mapping, Record, Task, Totals, Way, now};
 use crate::sampler::{CallCounter, SetupError};
 
 /// x86 has no more, and other CPUs are held to the same.
@@ -223,7 +223,7 @@ impl CallCounter for Calls {
     fn totals(&self) -> Vec<Totals> {
         let mut counts = self.counts.clone();
         self.breakpoints.iter().for_each(|breakpoint| counts[breakpoint.site.function] += breakpoint.count());
-        counts.into_iter().map(|count| Totals { count, via: vec!["mmap"], ..Totals::default() }).collect()
+        counts.into_iter().map(|count| Totals { count, via: vec![Way::Ring], ..Totals::default() }).collect()
     }
 
     fn problems(&self) -> &[String] {

@@ -1,6 +1,8 @@
 //! Counts the calls of functions that the user names.
 
 mod breakpoints;
+mod functions;
 mod rings;
 
-pub use breakpoints::{CallFinder, Calls, Findings, MOST_BREAKPOINTS, Site};
+pub use breakpoints::{CallFinder, Calls};
+pub use functions::CountedFunctions;

@@ -8,6 +8,7 @@ mod explain;
 mod flamegraph;
 mod help;
 mod list;
+mod memory;
 mod output;
 mod profile_file;
 mod progress;
@@ -30,7 +31,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use nix::unistd;
 
-use crate::record::NAMING_THREAD;
+pub use self::memory::Allocator;
 use crate::report::text::printable;
 use crate::sampler::target::LaunchError;
 
@@ -76,12 +77,13 @@ enum Command {
 
 /// Runs the command line that the process was given.
 pub fn main() -> ExitCode {
-    hide_handled_panics();
+    crate::symbolize::install_panic_hook();
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("PMCPROF_LOG", "off")).format(write_log).init();
     // SAFETY: every command looks up its events before it starts a thread.
     unsafe { crate::event::pfm::allow_absent_pmus() };
     let words: Vec<OsString> = std::env::args_os().collect();
     let failure = if words.get(1).is_some_and(|word| word == "run" || word == "stat") { OWN_FAILURE } else { ERROR };
+    memory::prepare(failure);
     let command = match Cli::try_parse_from(words) {
         Ok(cli) => cli.command,
         Err(error) => {
@@ -153,13 +155,4 @@ fn say(message: impl std::fmt::Display) {
 /// With the time on the clock that samples are stamped with.
 fn write_log(out: &mut env_logger::fmt::Formatter, record: &log::Record<'_>) -> io::Result<()> {
     writeln!(out, "pmcprof: {:.6} {}", crate::sampler::stream::now() as f64 / 1e9, record.args())
-}
-
-fn hide_handled_panics() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if std::thread::current().name() != Some(NAMING_THREAD) {
-            report(panic);
-        }
-    }));
 }

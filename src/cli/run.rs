@@ -8,13 +8,12 @@ use anyhow::{Result, anyhow, bail};
 
 use super::output::{self, PendingFile};
 use super::profile_file::{self, DEFAULT_PROFILE, Detail};
-use super::recording::{self, Settings};
 use super::sampling::SamplingArgs;
 use super::target::TargetArgs;
-use super::{OWN_FAILURE, flamegraph, say, summary, units};
-use crate::calls::CallFinder;
+use super::{OWN_FAILURE, flamegraph, recording, say, summary, units};
+use crate::calls::{CallFinder, CountedFunctions};
 use crate::event;
-use crate::record::CountedFunctions;
+use crate::record::live::Request;
 use crate::report::analysis::groups::By;
 use crate::report::analysis::view::{Options, View};
 use crate::report::format::flamegraph::Style;
@@ -73,20 +72,19 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     args.check_outputs()?;
-    let settings = Settings {
-        sampling: &args.sampling,
-        target: &args.target,
-        output: &args.output,
-        runs: args.repeat,
-        counted: args.find_counted()?,
-        schedule: Schedule {
-            delay: args.delay.filter(|delay| !delay.is_zero()),
-            duration: args.duration,
-            paused: args.paused,
-            wait_all: args.wait_all,
-        },
+    let counted = args.find_counted()?;
+    let schedule = Schedule {
+        delay: args.delay.filter(|delay| !delay.is_zero()),
+        duration: args.duration,
+        paused: args.paused,
+        wait_all: args.wait_all,
     };
-    let mut recorded = recording::record(&settings)?;
+    let search = args.sampling.search_path()?;
+    let request = Request { runs: args.repeat, counted, schedule, ..args.sampling.request(&args.target)? };
+    if request.runs > 1 && !request.watch.scope.is_launched() {
+        bail!("--repeat runs a program again, and this watches something else; leave it out");
+    }
+    let mut recorded = recording::record(&request, search, &args.output)?;
     if args.by == Some(By::Cpu) && recorded.failures.is_empty() && args.output.is_file() {
         recorded.profile = profile_file::load(&args.output, &Detail { has_cpus: true, ..Detail::default() })?;
     }

@@ -1,61 +1,17 @@
 //! What `run` says when the recording is over.
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 
 use super::profile_file::DEFAULT_PROFILE;
-use super::recording::Run;
 use super::say;
-use crate::profile::{self, Note, NoteKind, Profile};
+use crate::profile::Profile;
+use crate::record::live::Run;
 use crate::report::analysis::view::View;
 use crate::report::format::flat;
 use crate::report::text::{counted, printable, quoted};
-use crate::sampler::Outcome;
 
-/// The notes that belong in the profile.
-pub fn notes(outcome: &Outcome, started_paused: bool, was_swamped: bool) -> Vec<Note> {
-    let listed = |names: &[OsString]| {
-        let mut names: Vec<_> = names.iter().map(|name| profile::text(name.as_encoded_bytes())).collect();
-        names.sort();
-        names.dedup();
-        names.truncate(5);
-        names.join(", ")
-    };
-    let mut notes: Vec<_> = outcome.tracing.problems.iter().map(|text| Note::new(NoteKind::Tracing, text)).collect();
-    let mut note = |kind, text: String| notes.push(Note::new(kind, text));
-    if !outcome.sampled {
-        note(
-            NoteKind::Coverage,
-            match started_paused {
-                true => "sampling was --paused throughout; send pmcprof SIGUSR1 to turn it on".into(),
-                false => "the program ended before the --delay did; shorten it".into(),
-            },
-        );
-    }
-    if !outcome.survivors.is_empty() {
-        let (count, names) = (counted(outcome.survivors.len() as u64, "descendant"), listed(&outcome.survivors));
-        note(
-            NoteKind::Coverage,
-            format!("{count} outlived the program ({names}), and later work is not recorded; --wait-all follows them"),
-        );
-    }
-    if !outcome.escaped.is_empty() {
-        let names = listed(&outcome.escaped);
-        note(
-            NoteKind::Coverage,
-            format!(
-                "{names} is missing: the kernel stops counting a setuid or unreadable program; run pmcprof as that program's user"
-            ),
-        );
-    }
-    if was_swamped {
-        note(NoteKind::Loss, "unwinding fell behind, so some stacks were cut; sample less often".into());
-    }
-    notes
-}
-
-pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes }: &Run) {
+pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &Run) {
     if let Some(signal) = ending.signal {
         let name = nix::sys::signal::Signal::try_from(signal)
             .map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string());

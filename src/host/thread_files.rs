@@ -66,6 +66,8 @@ impl Stat {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Usage {
     pub cpu_ns: u64,
+    /// How long it has been ready without a CPU.
+    pub queued_ns: u64,
     /// How often it has been switched onto a CPU. `None` if the kernel doesn't count that.
     pub switches: Option<u64>,
 }
@@ -98,10 +100,11 @@ impl ThreadFiles {
             let length = self.schedstat.as_ref()?.read_at(&mut buffer, 0).ok()?;
             let mut numbers =
                 str::from_utf8(&buffer[..length]).ok()?.split_ascii_whitespace().map(|number| number.parse().ok());
-            let (cpu_ns, switches) = (numbers.next()??, numbers.nth(1)??);
-            (switches != 0).then_some(Usage { cpu_ns, switches: Some(switches) })
+            let (cpu_ns, queued_ns, switches) = (numbers.next()??, numbers.next()??, numbers.next()??);
+            (switches != 0).then_some(Usage { cpu_ns, queued_ns, switches: Some(switches) })
         };
-        exact().unwrap_or_else(|| Usage { cpu_ns: self.stat().map_or(0, |stat| stat.coarse_cpu_ns), switches: None })
+        exact()
+            .unwrap_or_else(|| Usage { cpu_ns: self.stat().map_or(0, |stat| stat.coarse_cpu_ns), ..Usage::default() })
     }
 }
 

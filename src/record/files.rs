@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Conclusion, Input};
+use super::feed::{Conclusion, Input};
 use crate::address::RuntimeAddress;
 use crate::sampler::stream::{Body, FileIdentity, Mapping, Record, Task, now};
-use crate::symbolize::{Binary, Expected, JitFile, JitUpdate, Locator, MappedFile, SearchPath};
+use crate::symbolize::{Binary, JitFile, JitUpdate, Locator, SearchPath};
 
 /// How closely the reuse of a JIT's address is dated.
 const JIT_LOOK_INTERVAL: Duration = Duration::from_millis(4);
@@ -76,16 +76,6 @@ pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchP
     }
 }
 
-/// `time` is when the mapping was made.
-pub fn mapped_file(mapping: &Mapping, time: u64) -> MappedFile<'_> {
-    let expected = match mapping.identity.clone() {
-        FileIdentity::BuildId(id) => Expected::BuildId(id),
-        FileIdentity::Inode { major, minor, inode } => Expected::Inode { major, minor, inode },
-    };
-    let age = Duration::from_nanos(now().saturating_sub(time));
-    MappedFile { tid: mapping.task.tid, path: &mapping.path, range: mapping.range.clone(), expected, age }
-}
-
 fn is_vdso(mapping: &Mapping) -> bool {
     mapping.path.as_os_str() == "[vdso]"
 }
@@ -128,7 +118,7 @@ impl Files {
         let found = match mapping.identity {
             _ if is_vdso(mapping) => self.locator.vdso(tid, &mapping.range, self.own_vdso.as_ref()),
             FileIdentity::Inode { inode: 0, .. } => return Backing::Generated,
-            _ => self.locator.locate(&mapped_file(mapping, time)),
+            _ => self.locator.locate(mapping, Duration::from_nanos(now().saturating_sub(time))),
         };
         // JITs that map their code twice keep it in files like these.
         let path = mapping.path.as_os_str().as_bytes();

@@ -1,151 +1,90 @@
-//! The pipeline from the sampler's stream to a profile file.
+//! Recording: a function from a source of records to a sink of chunks.
 //!
-//! Each stage is a thread, so that none holds up the one before it: `files` opens what targets
-//! map, `pipeline` unwinds and writes, and `naming` reads symbols and debug info.
+//! Each stage is a thread, so that none holds up the one before it: the source delivers, `files`
+//! opens what targets map, `pipeline` unwinds and writes, and `naming` reads symbols and debug info.
 
 mod code;
-mod counted;
+mod feed;
 mod files;
 mod hints;
 mod idle;
 mod jit;
+pub mod live;
 mod naming;
 mod pipeline;
 mod processes;
 mod rules;
+mod sink;
+#[cfg(test)]
+mod tests;
 mod unwinding;
 
-pub use counted::CountedFunctions;
-pub use naming::NAMING_THREAD;
-
-use std::fs::File;
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::JoinHandle;
+use std::sync::{Arc, mpsc};
 
-use crate::profile::{Chunk, End, Header, Note, Profile, Writer};
-use crate::sampler::Backlog;
-use crate::sampler::stream::{Body, Hint, Record};
+pub use self::feed::{Feed, Gauges};
+use self::pipeline::Pipeline;
+pub use self::sink::{FileSink, Sink};
+use crate::profile::Header;
 use crate::symbolize::SearchPath;
-use crate::threads;
+use crate::threads::{self, NoThread};
 
-/// Beyond this much waiting stack, samples keep only their innermost frame.
-const MOST_WAITING_BYTES: usize = 512 << 20;
-/// Beyond this much, the tracer takes fewer samples.
-const MANY_WAITING_BYTES: usize = 32 << 20;
+/// Where records come from: a program that is being sampled, or a test.
+pub trait Source {
+    type Outcome;
 
-pub struct Recorder {
-    sender: Sender<Input>,
-    pipeline: JoinHandle<Option<Recording>>,
-    gauges: Arc<Gauges>,
-    hints: Receiver<Hint>,
+    /// Gives all its records to `feed`, in the order of their times.
+    fn run(self, feed: &mut Feed) -> Self::Outcome;
 }
 
-/// What the stages tell the outside while they work.
-#[derive(Default)]
-pub struct Gauges {
-    waiting_bytes: AtomicUsize,
-    pub samples: AtomicU64,
-    pub addresses_to_name: AtomicUsize,
+pub struct Settings {
+    pub header: Header,
+    pub search: SearchPath,
+    /// Tracing was forced on the user, and must end for a program that can't bear it.
+    pub spares_sanitizers: bool,
+    pub gauges: Arc<Gauges>,
 }
 
-enum Input {
-    Records(Vec<Record>),
-    EndRun { is_cut_short: bool },
-    Finish(Conclusion),
+/// Why a recording couldn't begin. The source hasn't been run then.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    NoThread(#[from] NoThread),
+    /// The header couldn't be written.
+    #[error(transparent)]
+    Sink(io::Error),
 }
 
-pub enum Destination {
-    File(Writer<File>),
-    /// A chunk with a header starts a new profile, which keeps memory bounded.
-    Live(Sender<Chunk>),
+#[derive(Debug, thiserror::Error)]
+#[error("the recorder crashed; the profile holds what came before")]
+pub struct Crashed;
+
+pub struct Recording<O, S> {
+    pub outcome: O,
+    pub sink: Result<S, Crashed>,
 }
 
-#[derive(Default)]
-pub struct Conclusion {
-    pub end: End,
-    pub notes: Vec<Note>,
-}
-
-pub struct Recording {
-    pub profile: Profile,
-    /// Why the file stops short of `profile`.
-    pub write_error: Option<io::Error>,
-}
-
-impl Recorder {
-    /// Writes the file's header before it returns, so that a full disk is found at once.
-    pub fn start(
-        destination: Destination,
-        header: Header,
-        search: SearchPath,
-        spares_sanitizers: bool,
-    ) -> io::Result<Self> {
-        let (hint_sender, hints) = mpsc::channel();
-        let gauges = Arc::<Gauges>::default();
-        let pipeline = pipeline::Pipeline::new(
-            destination,
-            header,
-            gauges.clone(),
-            hints::Hints::new(hint_sender, spares_sanitizers),
-        )?;
-        let (sender, inputs) = mpsc::channel();
-        let (items_sender, items) = mpsc::channel();
-        threads::spawn("files", move || files::run(&inputs, &items_sender, search)).map_err(io::Error::other)?;
-        let pipeline = threads::spawn("unwind", move || pipeline.run(&items)).map_err(io::Error::other)?;
-        Ok(Self { sender, pipeline, gauges, hints })
+/// Returns once the source has ended, and everything is named and in the sink.
+pub fn record<R: Source, S: Sink>(
+    source: R,
+    sink: S,
+    settings: Settings,
+) -> Result<Recording<R::Outcome, S>, StartError> {
+    let Settings { header, search, spares_sanitizers, gauges } = settings;
+    let ((hint_sender, hints), (input_sender, inputs), (item_sender, items)) =
+        (mpsc::channel(), mpsc::channel(), mpsc::channel());
+    let pipeline = Pipeline::new(sink, header, gauges.clone(), hints::Hints::new(hint_sender, spares_sanitizers))?;
+    threads::spawn("files", move || files::run(&inputs, &item_sender, search))?;
+    let pipeline = threads::spawn("unwind", move || pipeline.run(&items))?;
+    let mut feed = Feed::new(input_sender, hints, gauges);
+    let outcome = source.run(&mut feed);
+    feed.finish();
+    let sink = pipeline.join().ok().flatten().ok_or(Crashed);
+    // What the stages have freed is of no use to this thread's own heap, where the summary is built.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
     }
-
-    pub fn push(&self, records: Vec<Record>) {
-        self.gauges.waiting_bytes.fetch_add(records.iter().map(stack_bytes).sum(), Relaxed);
-        // A stage that has died is reported by `finish`.
-        let _ = self.sender.send(Input::Records(records));
-    }
-
-    pub fn backlog(&self) -> Backlog {
-        match self.gauges.waiting_bytes.load(Relaxed) {
-            _ if self.pipeline.is_finished() => Backlog::Small,
-            MOST_WAITING_BYTES.. => Backlog::Full,
-            MANY_WAITING_BYTES.. => Backlog::Large,
-            _ => Backlog::Small,
-        }
-    }
-
-    pub fn hint(&self) -> Option<Hint> {
-        self.hints.try_recv().ok()
-    }
-
-    pub fn gauges(&self) -> Arc<Gauges> {
-        self.gauges.clone()
-    }
-
-    /// Later records are of another run of the program.
-    pub fn end_run(&self, is_cut_short: bool) {
-        let _ = self.sender.send(Input::EndRun { is_cut_short });
-    }
-
-    /// Returns once everything is named and written.
-    pub fn finish(self, conclusion: Conclusion) -> io::Result<Recording> {
-        let _ = self.sender.send(Input::Finish(conclusion));
-        let recording = self.pipeline.join().ok().flatten();
-        // What the stages have freed is of no use to this thread's own heap, where the summary is built.
-        #[cfg(target_env = "gnu")]
-        // SAFETY: it touches only free memory.
-        unsafe {
-            libc::malloc_trim(0);
-        }
-        recording.ok_or_else(|| io::Error::other("the recorder crashed; the profile holds what came before"))
-    }
-}
-
-fn stack_bytes(record: &Record) -> usize {
-    match &record.body {
-        Body::Sample(sample) => sample
-            .user
-            .as_ref()
-            .map_or(0, |user| user.stack.len() + user.other_stack.as_ref().map_or(0, |(_, stack)| stack.len())),
-        _ => 0,
-    }
+    Ok(Recording { outcome, sink })
 }

@@ -1,35 +1,34 @@
 //! The stage that unwinds each sample, throws its stack bytes away, and writes the chunks.
 
 use std::ffi::OsStr;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::code::{Images, ProcessCode};
+use super::feed::{Conclusion, Gauges};
 use super::files::Item;
 use super::hints::Hints;
 use super::idle::Idle;
 use super::naming::Naming;
 use super::processes::{Processes, Region};
 use super::unwinding::{Batch, Job, unwind_sample};
-use super::{Conclusion, Destination, Gauges, Recording, stack_bytes};
+use super::{Sink, StartError};
 use crate::host;
-use crate::profile::{self, Builder, EventId, Header, LabelSetId, ModuleKind, Note, NoteKind, Profile, Via};
-use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample, Taken};
+use crate::profile::{self, Builder, EventId, Header, LabelSetId, ModuleKind, Note, NoteKind, Via};
+use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample, Taken, Way};
 use crate::symbolize::KernelSymbols;
-use crate::threads::NumaPool;
+use crate::threads::{NoThread, NumaPool};
 use crate::unwind::{Code, CodeAddress, Stop};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// A live profile starts over at this many entries, some tens of megabytes.
 const LARGEST_LIVE_PROFILE: usize = 1_000_000;
 
-pub struct Pipeline {
-    destination: Destination,
+pub struct Pipeline<S> {
+    sink: S,
     header: Header,
-    recording: Recording,
     is_finished: bool,
     builder: Builder,
     images: Images,
@@ -44,18 +43,17 @@ pub struct Pipeline {
     last_flush: Instant,
 }
 
-impl Pipeline {
-    pub fn new(destination: Destination, header: Header, gauges: Arc<Gauges>, hints: Hints) -> io::Result<Self> {
+impl<S: Sink> Pipeline<S> {
+    /// Gives the header to the sink before it returns, so that a full disk is found at once.
+    pub fn new(sink: S, header: Header, gauges: Arc<Gauges>, hints: Hints) -> Result<Self, StartError> {
         let mut pipeline = Self {
-            destination,
+            sink,
             header: header.clone(),
-            recording: Recording { profile: Profile::default(), write_error: None },
             is_finished: false,
             builder: Builder::new(header),
-            images: Images::new(Naming::start()?),
+            images: Images::new(Naming::start().map_err(NoThread::from)?),
             processes: Processes::default(),
-            pool: NumaPool::start("unwind", &host::online_cpus().unwrap_or_default(), Batch::run)
-                .map_err(io::Error::other)?,
+            pool: NumaPool::start("unwind", &host::online_cpus().unwrap_or_default(), Batch::run)?,
             jobs: Vec::new(),
             hints,
             idle: Idle::default(),
@@ -63,12 +61,17 @@ impl Pipeline {
             started: sampler::now(),
             last_flush: Instant::now(),
         };
-        pipeline.flush();
-        pipeline.recording.write_error.take().map_or(Ok(pipeline), Err)
+        pipeline
+            .builder
+            .take_chunks()
+            .into_iter()
+            .try_for_each(|chunk| pipeline.sink.take(chunk))
+            .map_err(StartError::Sink)?;
+        Ok(pipeline)
     }
 
     /// `None` if the stage before has died.
-    pub fn run(mut self, batches: &Receiver<Vec<Item>>) -> Option<Recording> {
+    pub fn run(mut self, batches: &Receiver<Vec<Item>>) -> Option<S> {
         while !self.is_finished {
             match batches.recv_timeout(FLUSH_INTERVAL.saturating_sub(self.last_flush.elapsed())) {
                 Ok(batch) => batch.into_iter().for_each(|item| self.take(item)),
@@ -82,12 +85,11 @@ impl Pipeline {
                 self.bound_live_memory();
             }
         }
-        self.recording.profile.finish();
-        Some(self.recording)
+        Some(self.sink)
     }
 
     fn bound_live_memory(&mut self) {
-        if matches!(self.destination, Destination::Live(_))
+        if S::MAY_START_OVER
             && self.builder.size() > LARGEST_LIVE_PROFILE
             && let Ok(naming) = Naming::start()
         {
@@ -122,7 +124,7 @@ impl Pipeline {
     }
 
     fn take_record(&mut self, record: Record) {
-        self.gauges.waiting_bytes.fetch_sub(stack_bytes(&record), Relaxed);
+        self.gauges.release(&record);
         let text = |name: &OsStr| profile::text(name.as_encoded_bytes()).into_owned();
         match record.body {
             Body::Sample(sample) => self.queue_sample(sample, record.time),
@@ -155,7 +157,7 @@ impl Pipeline {
                         throttled,
                         enabled_ns,
                         running_ns,
-                        via: via.into_iter().filter_map(Via::named).collect(),
+                        via: via.into_iter().map(stored_way).collect(),
                     };
                 self.builder.set_totals(totals.into_iter().map(stored).collect());
             }
@@ -274,19 +276,17 @@ impl Pipeline {
         self.images.naming.collect(Duration::ZERO, &mut self.builder);
         self.images.jits.name_waiting(&mut self.builder);
         self.images.take_warnings().for_each(|warning| self.builder.note(Note::new(NoteKind::Symbols, warning)));
-        let Recording { profile, write_error } = &mut self.recording;
         for chunk in self.builder.take_chunks() {
-            match &mut self.destination {
-                Destination::File(writer) if write_error.is_none() => *write_error = writer.append(&chunk).err(),
-                Destination::File(_) => {}
-                Destination::Live(sender) => {
-                    let _ = sender.send(chunk);
-                    continue;
-                }
-            }
-            if profile.add(chunk, |sample, _| Some(profile::Sample { cpu: 0, ..sample })).is_err() {
-                write_error.get_or_insert(io::Error::other("the recorder made an inconsistent chunk"));
-            }
+            // The sink keeps its own errors from here on.
+            let _ = self.sink.take(chunk);
         }
+    }
+}
+
+fn stored_way(way: Way) -> Via {
+    match way {
+        Way::Ring => Via::Mmap,
+        Way::Signal => Via::Signal,
+        Way::Timer => Via::Timer,
     }
 }

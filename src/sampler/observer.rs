@@ -44,12 +44,10 @@ pub enum Backlog {
 pub trait Observer: Send {
     /// Must not block.
     fn records(&mut self, records: Vec<Record>);
-    fn backlog(&self) -> Backlog;
+    fn backlog(&mut self) -> Backlog;
     fn hint(&mut self) -> Option<Hint>;
     fn status(&mut self, status: Status);
-    fn has_had_enough(&self) -> bool {
-        false
-    }
+    fn has_had_enough(&self) -> bool;
 }
 
 pub struct Outcome {

@@ -9,7 +9,7 @@ use super::batching::Batching;
 use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
 use super::plan::Plan;
 use super::ring::{Corrections, Rings};
-use super::stream::{Body, Order, Record, Task, Totals, now};
+use super::stream::{Body, Order, Record, Task, Totals, Way, now};
 use super::target::{LaunchError, Processes, Reaper, Requests, Scope, Signals, Target, Waited};
 use super::trace::{CallCounter, Pacing, Tracer};
 use crate::{host, threads};
@@ -271,12 +271,12 @@ impl<'a, O: Observer> Session<'a, O> {
     fn push_totals(&mut self) {
         let mut totals: Vec<_> = match (&self.tracer, &self.rings) {
             (Some(tracer), _) if !self.plan.uses_rings() => {
-                let via = if self.plan.pacing == Some(Pacing::Signal) { "signal" } else { "timer" };
+                let via = if self.plan.pacing == Some(Pacing::Signal) { Way::Signal } else { Way::Timer };
                 tracer.counts().into_iter().map(|count| Totals { count, via: vec![via], ..Totals::default() }).collect()
             }
             (tracer, rings) => {
                 let has_handed_over = tracer.as_ref().is_some_and(Tracer::has_handed_over);
-                let via: Vec<_> = ["mmap"].into_iter().chain(has_handed_over.then_some("signal")).collect();
+                let via: Vec<_> = [Way::Ring].into_iter().chain(has_handed_over.then_some(Way::Signal)).collect();
                 rings.iter().flat_map(Rings::totals).map(|totals| Totals { via: via.clone(), ..totals }).collect()
             }
         };

@@ -11,16 +11,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::profile_file::DEFAULT_PROFILE;
-use super::sampling::{SamplingArgs, Setup};
+use super::sampling::{self, SamplingArgs};
 use super::target::TargetArgs;
 use super::units;
 use crate::profile::Chunk;
-use crate::record::{Conclusion, Destination, Recorder};
+use crate::record;
+use crate::record::live::{self, Listener, News, Request, Setup};
 use crate::report::analysis::live::Live;
 use crate::report::format::top::snapshot;
-use crate::sampler::stream::{Hint, Record};
 use crate::sampler::target::{Signals, Streams};
-use crate::sampler::{Backlog, Observer, Schedule, Session, Status};
+use crate::sampler::{Schedule, Status};
+use crate::threads::NoThread;
 
 /// Watch the hottest functions live
 #[derive(clap::Args)]
@@ -50,27 +51,17 @@ pub struct Args {
     target: TargetArgs,
 }
 
-struct Watcher<'a> {
-    recorder: Recorder,
-    has_quit: &'a AtomicBool,
+/// Tells the display when to begin, and learns from it when to end.
+struct DisplayLink<'a> {
     started: mpsc::Sender<()>,
+    has_quit: &'a AtomicBool,
 }
 
-impl Observer for Watcher<'_> {
-    fn records(&mut self, records: Vec<Record>) {
-        self.recorder.push(records);
-    }
-
-    fn backlog(&self) -> Backlog {
-        self.recorder.backlog()
-    }
-
-    fn hint(&mut self) -> Option<Hint> {
-        self.recorder.hint()
-    }
-
-    fn status(&mut self, _: Status) {
-        let _ = self.started.send(());
+impl Listener for DisplayLink<'_> {
+    fn hear(&mut self, news: News) {
+        if news == News::Session(Status::Started) {
+            let _ = self.started.send(());
+        }
     }
 
     fn has_had_enough(&self) -> bool {
@@ -81,37 +72,38 @@ impl Observer for Watcher<'_> {
 pub fn run(args: &Args) -> Result<()> {
     let is_interactive = io::stdout().is_terminal() && io::stdin().is_terminal();
     let (search, mut signals) = (args.sampling.search_path()?, Signals::catch().context("cannot catch signals")?);
-    let setup = args.sampling.set_up(
-        &args.target,
-        None,
-        true,
-        if is_interactive { Streams::Discarded } else { Streams::Inherited },
-    )?;
-    setup.announce();
-    let Setup { plan, rings, mut target, header, is_traced_unasked, .. } = setup;
-    let ((chunk_sender, chunks), (started, has_started)) = (mpsc::channel(), mpsc::channel());
-    let recorder = Recorder::start(Destination::Live(chunk_sender), header, search, is_traced_unasked)?;
+    let request = &Request {
+        streams: if is_interactive { Streams::Discarded } else { Streams::Inherited },
+        schedule: Schedule { duration: args.duration, ..Schedule::default() },
+        ..args.sampling.request(&args.target)?
+    };
+    let setup = Setup::new(request)?;
+    sampling::announce(request, &setup);
+    let ((sink, chunks), (started, has_started)) = (mpsc::channel(), mpsc::channel());
     let has_quit = &AtomicBool::new(false);
 
-    let shown = std::thread::scope(|scope| -> Result<_> {
-        let display = scope.spawn(move || {
+    let (run, shown) = std::thread::scope(|scope| -> Result<_> {
+        let show = move || {
             let show = if is_interactive { screen::show } else { print_tables };
             let shown = has_started.recv().map_or(Ok(()), |()| show(args, &chunks));
             has_quit.store(true, Relaxed);
             shown
-        });
-        let mut watcher = Watcher { recorder, has_quit, started };
-        let schedule = Schedule { duration: args.duration, ..Schedule::default() };
-        Session::new(target.as_mut(), &mut signals, &mut watcher, &plan, rings).record(schedule, None)?;
-        watcher.recorder.finish(Conclusion::default())?;
-        Ok(display.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
+        };
+        let display = std::thread::Builder::new().spawn_scoped(scope, show).map_err(NoThread::from)?;
+        let (settings, listener) =
+            (setup.settings(request, search, Default::default()), &mut DisplayLink { started, has_quit });
+        let recording = record::record(live::Live { request, setup, signals: &mut signals, listener }, sink, settings)?;
+        let run = recording.outcome?;
+        // The display ends when the sink is gone.
+        drop(recording.sink?);
+        Ok((run, display.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    })?;
     // The program was started only to be watched.
-    if let Some(target) = target.as_mut().filter(|_| shown.is_ok()) {
+    if let Some(mut target) = run.target {
         target.signal(nix::sys::signal::Signal::SIGTERM);
-        signals.wait(target, Duration::from_secs(2));
+        signals.wait(&mut target, Duration::from_secs(2));
     }
-    shown?
+    shown
         .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
         .context("cannot draw")
 }

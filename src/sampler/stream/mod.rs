@@ -173,7 +173,7 @@ impl Mapping {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FileIdentity {
     BuildId(Vec<u8>),
     /// Inode 0 means that there is no file.
@@ -184,9 +184,17 @@ pub enum FileIdentity {
     },
 }
 
+/// How samples were taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Ring,
+    Signal,
+    Timer,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
-    pub via: Vec<&'static str>,
+    pub via: Vec<Way>,
     pub count: u64,
     pub lost: u64,
     pub throttled: u64,

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::time::{TimeVal, TimeValLike};
 use nix::unistd::{ForkResult, Pid, dup2_stderr, dup2_stdin, dup2_stdout, execvp, fork};
 
 use super::inherited;
@@ -53,6 +55,7 @@ pub struct Target {
     go: Option<PipeWriter>,
     /// It reports a failed exec here, and a successful one closes this. `None` once that has happened.
     failure: Option<PipeReader>,
+    earlier_times: (Duration, Duration),
     ending: Option<Ending>,
 }
 
@@ -70,9 +73,14 @@ impl Target {
                 drop((go_writer, failure_reader));
                 exec_when_told(&arguments, streams, go_reader, failure_writer)
             }
-            ForkResult::Parent { child } => {
-                Ok(Self { pid: child, program, go: Some(go_writer), failure: Some(failure_reader), ending: None })
-            }
+            ForkResult::Parent { child } => Ok(Self {
+                pid: child,
+                program,
+                go: Some(go_writer),
+                failure: Some(failure_reader),
+                earlier_times: times_of_ended_children(),
+                ending: None,
+            }),
         }
     }
 
@@ -135,14 +143,15 @@ impl Target {
         self.ending
     }
 
-    pub fn take_status(&mut self, &Waited { id, status, user, system }: &Waited) {
+    pub fn take_status(&mut self, &Waited { id, status }: &Waited) {
         if id == self.pid() && self.ending.is_none() && !libc::WIFSTOPPED(status) {
             let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
+            let (user, system) = times_of_ended_children();
             self.ending = Some(Ending {
                 exit_code: signal.map_or(libc::WEXITSTATUS(status), |signal| 128 + signal),
                 signal,
-                user,
-                system,
+                user: user - self.earlier_times.0,
+                system: system - self.earlier_times.1,
             });
         }
     }
@@ -150,6 +159,13 @@ impl Target {
     pub fn has_ended(&self) -> bool {
         self.ending.is_some()
     }
+}
+
+/// In user mode and in the kernel. wait4 could give a child's own, but would add up all its threads at every stop too.
+fn times_of_ended_children() -> (Duration, Duration) {
+    let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds().unsigned_abs());
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
+    usage.map(|usage| (duration(usage.user_time()), duration(usage.system_time()))).unwrap_or_default()
 }
 
 impl Drop for Target {

@@ -16,21 +16,15 @@ const SCAN_TIME_SHARE: u32 = 8;
 pub struct Waited {
     pub id: u32,
     pub status: i32,
-    pub user: Duration,
-    pub system: Duration,
 }
 
-/// nix has no wait4, and its waitpid fails on real-time signals.
+/// nix's waitpid fails on real-time signals.
 pub(super) fn wait(pid: i32, options: i32) -> io::Result<Option<Waited>> {
     let mut status = 0;
-    // SAFETY: `rusage` is plain numbers, and both pointers are to locals.
-    let (id, usage) = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        (libc::wait4(pid, &mut status, options, &mut usage), usage)
-    };
-    let id = u32::try_from(id).map_err(|_| io::Error::last_os_error())?;
-    let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    Ok((id != 0).then(|| Waited { id, status, user: duration(usage.ru_utime), system: duration(usage.ru_stime) }))
+    // SAFETY: the pointer is to a local.
+    let id =
+        u32::try_from(unsafe { libc::waitpid(pid, &mut status, options) }).map_err(|_| io::Error::last_os_error())?;
+    Ok((id != 0).then_some(Waited { id, status }))
 }
 
 pub struct Reaper {

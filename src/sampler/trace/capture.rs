@@ -10,7 +10,7 @@ use super::overflow::{Due, Overflows};
 use super::stack_copy::StackReader;
 use super::tracee::Tracee;
 use crate::address::RuntimeAddress;
-use crate::host::{self, BlockedCall, RunState, Stat, ThreadFiles};
+use crate::host::{self, BlockedCall, RunState, Stat, ThreadFiles, Usage};
 use crate::sampler::sampled_event::SampledEvent;
 use crate::sampler::stream::registers::REGISTER_COUNT;
 use crate::sampler::stream::{Body, HugeFrame, Record, Sample, Taken, Task, UserState, now};
@@ -56,8 +56,8 @@ pub struct ThreadSampler {
     stack: StackReader,
     clock: Clock,
     overflows: Option<Overflows>,
-    /// The thread's context-switch count at its last stop, and at the last look.
-    switches_at_stop: Option<u64>,
+    usage_at_stop: Usage,
+    /// The thread's context-switch count at the last look.
     switches_at_look: Option<u64>,
     /// That count when its present wait was sampled. If it hasn't changed, the stack hasn't either.
     switches_at_wait: Option<u64>,
@@ -76,7 +76,7 @@ impl ThreadSampler {
             stat,
             memory_may_have_changed: true,
             overflows: None,
-            switches_at_stop: None,
+            usage_at_stop: Usage::default(),
             switches_at_look: None,
             switches_at_wait: None,
             deferred: vec![0; output.events.len()],
@@ -91,8 +91,8 @@ impl ThreadSampler {
         &self.stat
     }
 
-    pub fn cpu_ns(&self) -> u64 {
-        self.files.usage().cpu_ns
+    pub fn usage(&self) -> Usage {
+        self.usage_at_stop
     }
 
     pub fn overflows(&self) -> Option<&Overflows> {
@@ -134,23 +134,20 @@ impl ThreadSampler {
             overflows.set_counting(is_sampling);
         }
         self.read_clock(false, output);
-        self.clock = Clock::new(output.policy.tick, now(), self.cpu_ns());
+        self.clock = Clock::new(output.policy.tick, now(), self.files.usage().cpu_ns);
     }
 
-    /// Returns the thread's context-switch count.
-    fn read_clock(&mut self, was_in_call: bool, output: &mut Output) -> Option<u64> {
+    fn read_clock(&mut self, was_in_call: bool, output: &mut Output) -> Usage {
         let usage = self.files.usage();
         let used = self.clock.advance(usage.cpu_ns, was_in_call);
         if output.policy.pacing == Pacing::Timer && output.is_sampling {
             output.counts[0] += used;
         }
-        usage.switches
+        usage
     }
 
     pub fn note_stop(&mut self, was_in_call: bool, output: &mut Output) {
-        if !self.overflows.as_ref().is_some_and(Overflows::is_signalling) {
-            self.switches_at_stop = self.read_clock(was_in_call, output);
-        }
+        self.usage_at_stop = self.read_clock(was_in_call, output);
     }
 
     /// `None` if the thread is gone.
@@ -160,9 +157,9 @@ impl ThreadSampler {
         if stat.name != self.stat.name {
             output.describe(Body::Rename { task: self.task, name: stat.name.clone() });
         }
-        let switches = self.read_clock(is_in_call, output);
+        let switches = self.read_clock(is_in_call, output).switches;
         let differs_from = |earlier| switches.is_none() || switches != earlier;
-        let (has_run, has_moved) = (differs_from(self.switches_at_stop), differs_from(self.switches_at_look));
+        let (has_run, has_moved) = (differs_from(self.usage_at_stop.switches), differs_from(self.switches_at_look));
         let look = Look { state: stat.state, has_run, has_moved, blocked_or_caught: stat.blocked_or_caught };
         (self.stat, self.switches_at_look) = (stat, switches);
         // Reading them takes long, so it is done while the thread runs on.

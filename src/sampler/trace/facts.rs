@@ -8,7 +8,7 @@ use super::call_counter::CallCounter;
 use super::capture::ThreadSampler;
 use super::logic::{Call, Facts, SignalState, SystemCall};
 use super::syscalls;
-use crate::host::{self, Status};
+use crate::host::{self, Status, Usage};
 
 /// For one event of one thread.
 pub struct LiveFacts<'a> {
@@ -52,8 +52,8 @@ impl Facts for LiveFacts<'_> {
         blocked_call(self.sampler.task().tid)
     }
 
-    fn cpu_ns(&self) -> u64 {
-        self.sampler.cpu_ns()
+    fn usage(&self) -> Usage {
+        self.sampler.usage()
     }
 
     fn has_children(&self) -> bool {

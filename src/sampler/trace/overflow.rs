@@ -84,7 +84,7 @@ impl Overflows {
         self.counters.iter().any(|counter| counter.fd() == fd)
     }
 
-    pub fn is_signalling(&self) -> bool {
+    fn is_signalling(&self) -> bool {
         self.arming.signal.is_some()
     }
 

@@ -47,10 +47,10 @@ pub struct StopBudget {
 
 impl StopBudget {
     /// For each stop that isn't a sample. Returns whether there have been too many.
-    pub fn charge(&mut self, now: u64, cpu_ns: impl FnOnce() -> u64) -> bool {
+    pub fn charge(&mut self, now: u64, cpu_ns: u64) -> bool {
         self.stops += 1;
         if self.stops.is_multiple_of(STOPS_PER_CHECK) {
-            let work = cpu_ns() + now / WAITING_DISCOUNT;
+            let work = cpu_ns + now / WAITING_DISCOUNT;
             let done = work.saturating_sub(std::mem::replace(&mut self.work_at_last_check, work));
             self.debt_ns = (self.debt_ns + STOPS_PER_CHECK * WORK_PER_STOP_NS).saturating_sub(done);
         }
@@ -81,7 +81,7 @@ mod tests {
     fn stops_are_too_many_only_with_little_work_between_them() {
         let first_excess = |work_ns: u64| {
             let mut budget = StopBudget::default();
-            (0..100_000).find(|stop| budget.charge(START + stop * work_ns, || stop * work_ns))
+            (0..100_000).find(|stop| budget.charge(START + stop * work_ns, stop * work_ns))
         };
         assert_eq!([first_excess(0), first_excess(WORK_PER_STOP_NS)], [Some(3099), None]);
     }

@@ -1,7 +1,7 @@
 //! What goes into the state machine, and what comes out.
 
 use super::{Call, Outcome, Return, SignalInfo, SignalState, SystemCall};
-use crate::host::RunState;
+use crate::host::{RunState, Usage};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
@@ -147,7 +147,8 @@ pub trait Facts {
     /// Of any thread. `None` once it has exited.
     fn signals(&self, tid: u32) -> Option<SignalState>;
     fn blocked_call(&self) -> Option<Call>;
-    fn cpu_ns(&self) -> u64;
+    /// As of this stop.
+    fn usage(&self) -> Usage;
     fn has_children(&self) -> bool;
     /// Whether it has a seccomp filter that pmcprof doesn't run under too.
     fn has_own_filter(&self) -> bool;

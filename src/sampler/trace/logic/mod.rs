@@ -79,6 +79,12 @@ impl Step<'_> {
         self.actions.push(action);
     }
 
+    /// A clock that stands still while the thread waits for a CPU. On a busy machine each stop causes
+    /// such a wait, which must not earn the thread more stops.
+    fn own_time(&self) -> u64 {
+        self.now.saturating_sub(self.facts.usage().queued_ns)
+    }
+
     fn signals(&self) -> SignalState {
         let state = self.facts.signals(self.task.tid).unwrap_or_default();
         SignalState { blocked: self.restored_mask.unwrap_or(state.blocked), ..state }

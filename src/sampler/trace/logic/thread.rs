@@ -202,13 +202,13 @@ impl Thread {
             Stop::CallEntry(call) => self.enter_call(call, was_interrupted, step),
             Stop::CallExit(outcome) => {
                 self.exit_call(outcome, was_interrupted, step);
-                // It may have been among the idle threads, which are looked at seldom.
-                need = if self.trigger == Trigger::Looks { Need::NextTick } else { need };
+                // While it waited, it was looked at seldom or never.
+                need = if self.trigger == Trigger::Unsampled { need } else { Need::NextTick };
             }
             Stop::Passing => {}
         }
         let is_overhead = matches!(stop, Stop::CallEntry(_) | Stop::CallExit(_) | Stop::Signal { .. });
-        if is_overhead && step.policy.is_unasked() && self.stops.charge(step.now, || step.facts.cpu_ns()) {
+        if is_overhead && step.policy.is_unasked() && self.stops.charge(step.now, step.facts.usage().cpu_ns) {
             self.give_up(Reason::Costly, step);
         }
         self.resume(signal, step);
@@ -307,7 +307,7 @@ impl Thread {
             Phase::Rewound(attempt, _) => Attempt { last_entered: step.now, is_restarted: true, ..attempt },
             _ => Attempt::new(call, step.now),
         };
-        self.calls.charge(step.now);
+        self.calls.charge(step.own_time());
         self.note_call(call, step);
         let veto = call.veto_argument.filter(|_| {
             let is_disturbed =
@@ -389,9 +389,9 @@ impl Thread {
 
     /// For a thread that is stopped outside any call.
     fn follow_if_wanted(&mut self, step: &Step<'_>) {
-        let Step { policy, facts, now, .. } = step;
+        let Step { policy, facts, .. } = step;
         let is_unasked = policy.is_unasked() && self.trigger != Trigger::Unsampled;
-        let is_wanted = self.calls.allows(*now)
+        let is_wanted = self.calls.allows(step.own_time())
             || policy.counts_in_kernel
             || facts.needs_every_call()
             || is_unasked && (self.trigger == Trigger::Looks || self.expects_ignored_signals(step));
@@ -415,10 +415,12 @@ impl Thread {
         match (look.state, &mut self.phase) {
             (RunState::Blocked, _) | (RunState::Held, Phase::Suspended) => {
                 step.act(Action::Sample(Moment::Blocked));
-                return Some(Pace::Idle);
+                // The end of a followed call is a stop, so only elapsed time needs looks until then.
+                let is_awaited = matches!(self.phase, Phase::InCall(_)) && step.policy.pacing != Pacing::Wall;
+                return (!is_awaited || self.release.is_some()).then_some(Pace::Idle);
             }
             (RunState::Held, _) => step.act(Action::Sample(Moment::Held)),
-            (_, Phase::InCall(_)) => step.act(Action::Sample(Moment::InCall)),
+            (_, Phase::InCall(_)) if look.has_run => step.act(Action::Sample(Moment::InCall)),
             (_, Phase::Unfollowed { spared_looks }) if *spared_looks > 0 => *spared_looks -= 1,
             (_, Phase::Unfollowed { .. }) if step.policy.is_unasked() => {}
             // One that is stopped again before it has had a CPU would never get on.

@@ -1,0 +1,122 @@
+//! The bytes of a target's file.
+//!
+//! Files are read, never mapped: a mapped file that is truncated kills the reader with SIGBUS,
+//! and one that is overwritten yields another program's names.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::SystemTime;
+
+/// 32-bit DWARF can't address a larger section, and reading one would starve the target of memory.
+pub const LARGEST_SECTION: u64 = 2 << 30;
+const HUGE_PAGE: usize = 2 << 20;
+
+pub enum Content {
+    File { file: File, stamp: Stamp },
+    Memory(Vec<u8>),
+}
+
+/// A file's identity, size and modification time. It changes when the content does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub modified: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+        }
+    }
+}
+
+pub fn corrupt(what: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what.to_string())
+}
+
+/// Opens only a regular file, since a path from a target may name a pipe or a device.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(corrupt("not a regular file"));
+    }
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).map_err(|error| {
+        match error.raw_os_error() {
+            Some(libc::EMFILE) => {
+                io::Error::new(io::ErrorKind::QuotaExceeded, "too many files are open; raise `ulimit -n`")
+            }
+            _ => error,
+        }
+    })
+}
+
+impl Content {
+    pub fn of(file: File) -> io::Result<Self> {
+        Ok(Self::File { stamp: Stamp::of(&file.metadata()?), file })
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::File { stamp, .. } => stamp.size,
+            Self::Memory(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// The file's size and modification time, as a profile stores them.
+    pub fn stamp(&self) -> String {
+        match self {
+            Self::File { stamp: Stamp { size, modified: (seconds, nanoseconds), .. }, .. } => {
+                format!("{size} {seconds}.{nanoseconds:09}")
+            }
+            _ => String::new(),
+        }
+    }
+
+    pub fn is_older_than(&self, time: SystemTime) -> bool {
+        let seconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        matches!(self, Self::File { stamp, .. } if stamp.modified < (seconds.as_secs().cast_signed(), seconds.subsec_nanos().into()))
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        match self {
+            Self::File { file, stamp } => file.metadata().is_ok_and(|metadata| Stamp::of(&metadata) == *stamp),
+            Self::Memory(_) => true,
+        }
+    }
+
+    pub fn read(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+        let end = offset.checked_add(size).filter(|&end| end <= self.size()).ok_or(corrupt("the file is truncated"))?;
+        if size > LARGEST_SECTION {
+            return Err(corrupt("a section is larger than 2 GiB"));
+        }
+        match self {
+            Self::Memory(bytes) => Ok(bytes[offset as usize..end as usize].to_vec()),
+            Self::File { file, .. } => {
+                let mut bytes = zeroed(size as usize);
+                let read = file.read_exact_at(&mut bytes, offset);
+                if !self.is_unchanged() {
+                    return Err(corrupt("the file was overwritten during the run"));
+                }
+                read.map(|()| bytes)
+            }
+        }
+    }
+}
+
+/// A zeroed buffer, on huge pages if it is large. With small pages, the page faults take longer than the read.
+fn zeroed(length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    let skipped = bytes.as_ptr().align_offset(HUGE_PAGE);
+    if let Some(inner) = bytes.get_mut(skipped..).filter(|inner| inner.len() >= HUGE_PAGE) {
+        // SAFETY: the range is inside the vector, and this advice leaves its content as it is.
+        unsafe { libc::madvise(inner.as_mut_ptr().cast(), inner.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    }
+    bytes
+}
