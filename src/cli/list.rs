@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut events = match (&args.pmu, &args.pattern) {
         (Some(pmu), _) if pmu.eq_ignore_ascii_case(TRACEPOINTS) => catalogue::tracepoints(&sysfs),
         (Some(pmu), _) => catalogue::of_pmu(&sysfs, pmu).map_err(|message| anyhow!(message))?,
-        (None, Some(_)) => crate::list_events(),
+        (None, Some(_)) => crate::event::list_events(),
         (None, None) => catalogue::local(&sysfs),
     };
     if let Some(pattern) = &args.pattern {

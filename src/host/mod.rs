@@ -10,6 +10,7 @@ mod thread_files;
 
 use std::fmt::Display;
 use std::fs;
+use std::io::Read;
 use std::path::PathBuf;
 
 pub use machine::*;
@@ -32,7 +33,10 @@ fn path(below_root: impl Display) -> PathBuf {
 
 /// Bytes that aren't UTF-8, which a thread's name can have, are replaced.
 fn text(below_root: impl Display) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path(below_root)).ok()?).into_owned())
+    // These files all claim to be empty, so `fs::read` would begin with tiny reads.
+    let mut bytes = Vec::with_capacity(4096);
+    fs::File::open(path(below_root)).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Runs `test` with these files as all there is of /proc and /sys.

@@ -15,6 +15,7 @@ use super::trace::{CallCounter, Pacing, Tracer};
 use crate::{host, threads};
 
 const TOTALS_INTERVAL: Duration = Duration::from_millis(500);
+const LONGEST_SERVING: Duration = Duration::from_micros(250);
 /// How long a traced target has to act on Ctrl-Z before its tracer stops too.
 const SUSPEND_GRACE: Duration = Duration::from_millis(300);
 /// How long a call that needs the tracer may go on after the recording.
@@ -203,12 +204,18 @@ impl<'a, O: Observer> Session<'a, O> {
     /// Returns how long until the tracer next has something to do.
     fn look(&mut self) -> Duration {
         let Some(tracer) = &mut self.tracer else { return Duration::MAX };
-        let (until_next_look, threads) = (tracer.look(), tracer.thread_count());
-        if let Some(waited) = tracer.busy_poll().poll(|| self.reaper.next(threads)) {
+        let until_next_look = tracer.look();
+        if let Some(waited) = self.poll_for_stop() {
             self.take_status(&waited);
             return Duration::ZERO;
         }
-        until_next_look.min(tracer.busy_poll().until_due())
+        self.tracer.as_mut().map_or(Duration::MAX, |tracer| tracer.busy_poll().until_due()).min(until_next_look)
+    }
+
+    fn poll_for_stop(&mut self) -> Option<Waited> {
+        let tracer = self.tracer.as_mut()?;
+        let threads = tracer.thread_count();
+        tracer.busy_poll().poll(|| self.reaper.next(threads))
     }
 
     fn finish(&mut self) {
@@ -237,13 +244,14 @@ impl<'a, O: Observer> Session<'a, O> {
         self.target.as_deref().is_some_and(Target::has_ended)
     }
 
-    /// Handles the stops and exits that are waiting, but only so many that busy threads can't keep the loop from its other work.
+    /// Handles the stops and exits that are waiting, but not for so long that the loop's other work is late.
     fn serve_children(&mut self) {
-        const MOST_AT_ONCE: usize = 64;
-        for _ in 0..MOST_AT_ONCE {
-            let Some(waited) = self.reaper.next(self.tracer.as_ref().map_or(0, Tracer::thread_count)) else { return };
+        let started = Instant::now();
+        while let Some(waited) =
+            self.reaper.next(self.tracer.as_ref().map_or(0, Tracer::thread_count)).or_else(|| self.poll_for_stop())
+        {
             self.take_status(&waited);
-            if self.plan.uses_rings() && self.batching.until_due().is_zero() {
+            if started.elapsed() > LONGEST_SERVING {
                 return;
             }
         }

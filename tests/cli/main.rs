@@ -26,6 +26,7 @@ mod platform;
 mod pmu;
 mod recorded;
 mod reports;
+mod runtimes;
 mod snapshots;
 mod stacks;
 mod stress;

@@ -136,3 +136,22 @@ fn with_few_descriptors_a_profile_is_right_or_the_limit_is_named() {
         assert_contains(&finished.stderr, "some threads have no samples, because too many files are open");
     }
 }
+
+#[test]
+fn too_little_memory_is_said_to_be_that() {
+    let scratch = Scratch::with("split");
+    let outcomes = [70, 100, 160, 190, 220, 1000].map(|megabytes| {
+        let finished = scratch.try_sh(&format!("ulimit -v {megabytes}000; pmcprof run ./split split 0.05"));
+        let is_explained = finished.code == Some(125) && finished.stderr.contains("`ulimit -v`");
+        assert!(is_explained || finished.code == Some(0), "{megabytes} MB: {}", finished.stderr);
+        is_explained
+    });
+    assert!(outcomes[0] && !outcomes[5], "{outcomes:?}");
+}
+
+#[test]
+fn what_lost_samples_stood_for_is_not_charged_to_the_next_one() {
+    let scratch = Scratch::with("loss");
+    let recorded = scratch.record("--via mmap -e page-faults:u -F 997 ./loss");
+    assert!(recorded.figure("lost") > 0 && recorded.weight("seen") < 30_000, "{}", recorded.summary);
+}

@@ -24,6 +24,82 @@ fn crowded_rate() -> u32 {
     if is_guest() { 100 } else { 4000 }
 }
 
+/// The table of calls is in `early.c`.
+fn assert_no_call_ends_early(run: &str, stack: &str) {
+    let scratch = with("early");
+    for mode in ["plain", "signalled", "filtered"].into_iter().skip(if is_guest() { 2 } else { 0 }) {
+        assert!(scratch.record_with(&format!("{run} ./early {mode} {stack}")).figure("samples") > 0);
+    }
+}
+
+#[test]
+fn no_call_ends_early_by_ring() {
+    assert_no_call_ends_early("pmcprof run --via mmap", "");
+}
+
+#[test]
+fn no_call_ends_early_below_a_deep_stack() {
+    assert_no_call_ends_early("pmcprof run", "deep");
+}
+
+#[test]
+fn no_call_ends_early_by_signal() {
+    assert_no_call_ends_early(SIGNAL, "");
+}
+
+#[test]
+fn no_call_ends_early_by_timer() {
+    assert_no_call_ends_early(TIMER, "");
+}
+
+#[test]
+fn no_call_ends_early_in_elapsed_time() {
+    assert_no_call_ends_early(WALL, "");
+}
+
+#[test]
+fn no_wait_fails_in_a_thread_with_too_many_calls_to_follow() {
+    assert_undisturbed("many-calls");
+}
+
+#[test]
+fn a_signal_that_it_handles_never_merges_with_ours() {
+    let scratch = with("unnoticed");
+    for run in [SIGNAL, TIMER] {
+        scratch.sh(&format!("{run} -F 4000 ./unnoticed handshakes"));
+    }
+}
+
+#[test]
+fn a_signal_before_its_exec_does_not_hang_the_start() {
+    let scratch = with("unnoticed");
+    // Folders that don't exist lengthen the time before the exec.
+    let setup = "./unnoticed resizing & trap \"kill $!\" EXIT; PATH=$(seq -s: 2000):$PATH";
+    for run in [SIGNAL, TIMER, WALL] {
+        scratch.sh(&format!("{setup}; for round in 1 2 3; do {run} true; done"));
+    }
+}
+
+#[test]
+fn a_call_that_outlives_the_recording_is_whole_and_on_time() {
+    let scratch = with("unnoticed");
+    for (run, call) in [(WALL, "wait"), (SIGNAL, "wait"), (TIMER, "write")] {
+        scratch.sh(&format!("{run} --duration 1300ms ./unnoticed outliving-{call}"));
+    }
+}
+
+#[test]
+fn a_deep_thread_is_let_go_when_its_own_signals_make_tracing_costly() {
+    let summary = Scratch::with("unnoticed").record("./unnoticed many-signals deep").summary;
+    assert_contains(&summary, "would slow it too much");
+}
+
+#[test]
+fn the_log_shows_stops_and_decisions() {
+    let log = with("unnoticed").sh(&format!("PMCPROF_LOG=debug {WALL} sleep 0.01")).stderr;
+    assert!(log.lines().any(|line| line.contains("Stopped(CallEntry(") && line.contains("=> [Resume")), "{log}");
+}
+
 #[test]
 fn no_wait_fails_or_ends_early() {
     assert_undisturbed("waits");
@@ -60,7 +136,8 @@ fn ignored_signals_that_another_thread_takes_neither_break_a_wait_nor_put_off_it
 
 #[test]
 fn tracing_a_deep_thread_breaks_no_wait_of_another() {
-    assert_contains(&Scratch::with("unnoticed").record("./unnoticed sibling deep").summary, "traced");
+    let summary = Scratch::with("unnoticed").record("./unnoticed sibling deep").summary;
+    assert_contains(&summary, "that could break another thread's wait");
 }
 
 #[test]
@@ -111,10 +188,10 @@ fn ctrl_z_and_fg() {
         let target = running.line();
         for _ in 0..3 {
             killpg(running.pid(), Signal::SIGTSTP).unwrap();
-            assert_eq!(
-                waitpid(running.pid(), Some(WaitPidFlag::WUNTRACED)),
-                Ok(WaitStatus::Stopped(running.pid(), Signal::SIGTSTP))
-            );
+            let stopped = Ok(WaitStatus::Stopped(running.pid(), Signal::SIGTSTP));
+            eventually("its own stop", || {
+                waitpid(running.pid(), Some(WaitPidFlag::WUNTRACED | WaitPidFlag::WNOHANG)) == stopped
+            });
             eventually("the target's stop", || "Tt".contains(state(&target)));
             killpg(running.pid(), Signal::SIGCONT).unwrap();
             running.phase("awake");

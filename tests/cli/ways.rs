@@ -74,10 +74,10 @@ fn page_faults_by_signal_are_exact_even_when_two_counters_overflow_at_once() {
 #[test]
 fn no_signal_is_sent_for_every_page_fault_since_some_would_never_finish() {
     let scratch = Scratch::with("stacks");
-    let finished = scratch.try_sh("timeout 60 pmcprof run --via signal -e faults -c 1 true");
+    let finished = scratch.try_sh("pmcprof run --via signal -e faults -c 1 true");
     assert_eq!(finished.code, Some(125));
     assert_contains(&finished.stderr, "use -e minor-faults");
-    let summary = scratch.sh("timeout 60 pmcprof run -e faults:u -c 1 sh -c './stacks wide; sleep 2'").stderr;
+    let summary = scratch.sh("pmcprof run -e faults:u -c 1 sh -c './stacks wide; sleep 2'").stderr;
     assert_contains(&summary, "no event of this run can be sampled by signal");
 }
 

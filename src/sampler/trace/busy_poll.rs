@@ -56,6 +56,7 @@ impl ExpectedStop {
 
 pub struct BusyPoll {
     expected: Option<ExpectedStop>,
+    awaits_call_stop: bool,
     not_before: u64,
     cpus: usize,
     load: Load,
@@ -67,7 +68,7 @@ impl BusyPoll {
         // Otherwise its timers may be late by more than half the lead.
         let _ = nix::sys::prctl::set_timerslack(1000);
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { expected: None, not_before: 0, cpus, load: Load::open() }
+        Self { expected: None, awaits_call_stop: false, not_before: 0, cpus, load: Load::open() }
     }
 
     pub fn expect(&mut self, stop: ExpectedStop) {
@@ -85,16 +86,30 @@ impl BusyPoll {
         Duration::from_nanos(if naps { until_polling.saturating_sub(NAPPING_NS).max(NAP_NS) } else { until_polling })
     }
 
+    /// A followed thread has just been resumed. Most calls are short, and most come in bursts.
+    pub fn expect_call_stop(&mut self) {
+        self.awaits_call_stop = true;
+    }
+
     /// If a stop is about to come, calls `poll` until that finds one.
     pub fn poll<T>(&mut self, poll: impl FnMut() -> Option<T>) -> Option<T> {
         let started = now();
-        let stop = self.expected.take_if(|stop| stop.time <= started + LEAD_NS)?;
-        if !stop.is_elsewhere() || !self.has_spare_cpu() {
+        let is_call_stop = std::mem::take(&mut self.awaits_call_stop) && started >= self.not_before;
+        let time = match is_call_stop {
+            true => started,
+            false => {
+                self.expected.take_if(|stop| stop.time <= started + LEAD_NS).filter(ExpectedStop::is_elsewhere)?.time
+            }
+        };
+        if !self.has_spare_cpu() {
             return None;
         }
-        let deadline = stop.time.max(started) + PATIENCE_NS;
+        let deadline = time.max(started) + PATIENCE_NS;
         let found = std::iter::repeat_with(poll).find(|found| found.is_some() || now() > deadline).flatten();
-        self.not_before = started + (now() - started) * TIME_SHARE;
+        // Sleeping instead would have cost about as much.
+        if !(is_call_stop && found.is_some()) {
+            self.not_before = started + (now() - started) * TIME_SHARE;
+        }
         found
     }
 

@@ -55,6 +55,9 @@ impl Tracer {
             self.send(tid, Event::Release(Release::AtNextStop));
         }
         self.send(tid, Event::Stopped(stop));
+        if matches!(stop, Stop::CallEntry(_) | Stop::CallExit(_)) {
+            self.busy_poll.expect_call_stop();
+        }
         if let (Stop::Overflow { .. }, Some(thread)) = (stop, self.threads.get_mut(&tid))
             && let Some(time) = thread.predictor.record(stopped_at, now())
         {
@@ -135,7 +138,7 @@ impl Tracer {
     }
 
     pub(super) fn give_up(&mut self, tid: u32, reason: Reason) {
-        self.handovers.pause(tid);
+        self.handovers.pause(tid, reason);
         if let Some(problem) = problems::gave_up(reason) {
             self.note(problem);
         }

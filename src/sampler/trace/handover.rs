@@ -7,7 +7,9 @@ use super::logic::{Reason, overflow_signal};
 use crate::host::{self, Status};
 use crate::sampler::stream::{Task, now};
 
-const FIRST_PAUSE_NS: u64 = 200_000_000;
+const FIRST_PAUSE_NS: u64 = 100_000_000;
+/// Several times what it takes to find that a thread is costly.
+const FIRST_PAUSE_AFTER_COST_NS: u64 = 700_000_000;
 const MOST_DOUBLINGS: u32 = 8;
 const SHORTEST_SEARCH_INTERVAL_NS: u64 = 10_000_000;
 /// Looking through other threads takes at most one part in this many of the time.
@@ -45,9 +47,10 @@ impl Handovers {
     }
 
     /// Each pause is twice as long as the one before.
-    pub fn pause(&mut self, tid: u32) {
+    pub fn pause(&mut self, tid: u32, reason: Reason) {
+        let first = if reason == Reason::Costly { FIRST_PAUSE_AFTER_COST_NS } else { FIRST_PAUSE_NS };
         let (count, until) = self.pauses.entry(tid).or_default();
-        *until = now() + (FIRST_PAUSE_NS << *count);
+        *until = now() + (first << *count);
         *count = MOST_DOUBLINGS.min(*count + 1);
     }
 

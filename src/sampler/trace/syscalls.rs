@@ -72,8 +72,8 @@ fn rule(number: i64) -> Option<Rule> {
         SYS_getrandom => Rule::Moves(Argument(1), 2),
         SYS_io_getevents => Rule::AioEvents,
         SYS_io_uring_enter => Rule::Uring,
-        SYS_rt_sigprocmask => Rule::SetsSignals(Some(1)),
-        SYS_rt_sigaction | SYS_rt_sigreturn => Rule::SetsSignals(None),
+        SYS_rt_sigprocmask | SYS_rt_sigaction => Rule::SetsSignals(Some(1)),
+        SYS_rt_sigreturn => Rule::SetsSignals(None),
         #[cfg(not(target_arch = "aarch64"))]
         SYS_poll | SYS_select | SYS_pause => Rule::Restarts,
         #[cfg(not(target_arch = "aarch64"))]

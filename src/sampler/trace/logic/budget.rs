@@ -30,11 +30,11 @@ impl CallBudget {
     }
 }
 
-/// A stop takes about half of this, so a thread that does less work between stops is slowed by half or more.
-const WORK_PER_STOP_NS: u64 = 50_000;
+/// A stop can take half as long as this in a virtual machine, so less work between stops means a large slowdown.
+const WORK_PER_STOP_NS: u64 = 100_000;
 /// Waiting counts as this many times less work.
 const WAITING_DISCOUNT: u64 = 20;
-const MOST_SAVED_STOPS: u64 = 3000;
+const MOST_SAVED_STOPS: u64 = 1000;
 const STOPS_PER_CHECK: u64 = 50;
 
 /// Notices that tracing which nobody asked for has begun to slow a thread much.
@@ -83,6 +83,6 @@ mod tests {
             let mut budget = StopBudget::default();
             (0..100_000).find(|stop| budget.charge(START + stop * work_ns, stop * work_ns))
         };
-        assert_eq!([first_excess(0), first_excess(WORK_PER_STOP_NS)], [Some(3099), None]);
+        assert_eq!([first_excess(0), first_excess(WORK_PER_STOP_NS)], [Some(1099), None]);
     }
 }

@@ -140,7 +140,7 @@ impl Thread {
             Phase::InCall(attempt) => !self.awaits_deadline(&attempt),
             Phase::BetweenCalls | Phase::Rewound(..) => false,
         };
-        is_safe && self.undo.is_empty() && !self.is_interrupted && self.expected.is_empty()
+        is_safe && self.undo.is_empty() && !self.is_interrupted
     }
 
     pub fn handle(&mut self, event: Event, step: &mut Step<'_>) -> Need {
@@ -215,6 +215,11 @@ impl Thread {
         need
     }
 
+    /// A forwarded signal is waited for, unless that could hold up the end.
+    fn is_leaving(&self) -> bool {
+        self.release.is_some_and(|release| release != Release::AtNextStop || self.expected.is_empty())
+    }
+
     fn resume(&mut self, signal: i32, step: &mut Step<'_>) {
         let may_detach = match self.phase {
             // Detaching would break the call that it is entering.
@@ -222,7 +227,7 @@ impl Thread {
             Phase::Rewound(attempt, _) => !self.awaits_deadline(&Attempt { last_entered: step.now, ..attempt }),
             _ => true,
         };
-        if self.release.is_some() && may_detach && self.undo.is_empty() && self.expected.is_empty() {
+        if self.is_leaving() && may_detach && self.undo.is_empty() {
             return step.act(Action::Detach { signal });
         }
         self.arm(step);
@@ -309,11 +314,9 @@ impl Thread {
         };
         self.calls.charge(step.own_time());
         self.note_call(call, step);
-        let veto = call.veto_argument.filter(|_| {
-            let is_disturbed =
-                |state: SignalState| state.deliverable() != 0 && state.deliverable() & !state.ignored() == 0;
-            was_interrupted || is_disturbed(step.signals())
-        });
+        // A vetoed call ends at once, with a stop at which the thread can also be let go.
+        let veto =
+            call.veto_argument.filter(|_| was_interrupted || self.is_leaving() || self.has_needless_signal(step));
         attempt.is_vetoed = veto.is_some();
         if let Some(index) = veto {
             self.undo.set_argument(index, call.raw.arguments[index], u64::MAX, step);
@@ -324,10 +327,16 @@ impl Thread {
         self.phase = Phase::InCall(attempt);
     }
 
+    /// Whether a signal is pending that would break a call, and without a tracer none would be.
+    fn has_needless_signal(&self, step: &Step<'_>) -> bool {
+        let state = step.signals();
+        let ours = self.stuck_signals | if let Trigger::Signal(signal) = self.trigger { bit(signal) } else { 0 };
+        state.deliverable() != 0 && state.deliverable() & !state.ignored() & !ours == 0
+    }
+
     /// Whether to block the signals that the program ignores during a call, since a restart couldn't hide them.
     fn needs_shield(&self, attempt: &Attempt, step: &Step<'_>) -> bool {
         match attempt.call.kind {
-            _ if matches!(self.release, Some(Release::Now | Release::By(_))) => false,
             Kind::Transfers { .. } => true,
             Kind::Waits(Timeout::Unknown) => self.expects_ignored_signals(step),
             Kind::Restarts => attempt.is_restarted && self.gets_ignored_signals,
@@ -402,7 +411,9 @@ impl Thread {
         if self.deadline().is_some_and(|deadline| deadline <= step.now) {
             self.interrupt(step);
         }
-        if look.state == RunState::Runnable && matches!(self.phase, Phase::Unfollowed { .. } | Phase::BetweenCalls) {
+        let shows_own_mask =
+            self.undo.is_empty() && matches!(self.phase, Phase::Unfollowed { .. } | Phase::BetweenCalls);
+        if look.state == RunState::Runnable && shows_own_mask {
             self.choose_trigger(look.blocked_or_caught, step);
         }
         if let Phase::Unfollowed { .. } = self.phase {
@@ -517,7 +528,7 @@ impl Thread {
 
     /// Asks for the stop that a thread can be let go at, if that is harmless or can't be avoided.
     fn hasten_release(&mut self, step: &mut Step<'_>) {
-        let Some(release) = self.release else { return };
+        let Some(release) = self.release.filter(|_| self.is_leaving()) else { return };
         let needs_stop = match (self.phase, release) {
             (Phase::BetweenCalls, _) | (Phase::Unfollowed { .. }, Release::Now) => true,
             (Phase::InCall(Attempt { call: Call { kind: Kind::Transfers { .. }, .. }, .. }), _) => {
