@@ -225,7 +225,7 @@ impl<'a, O: Observer> Session<'a, O> {
         }
         let started = Instant::now();
         self.serve_children();
-        while self.tracer.as_ref().is_some_and(|tracer| !tracer.can_end())
+        while self.tracer.as_ref().is_some_and(|tracer| !tracer.can_end() || !self.reaper.has_found_all())
             && started.elapsed() < RELEASE_PATIENCE + STOP_PATIENCE
         {
             self.turn(Duration::from_millis(1));

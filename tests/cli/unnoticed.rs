@@ -27,7 +27,7 @@ fn crowded_rate() -> u32 {
 /// The table of calls is in `early.c`.
 fn assert_no_call_ends_early(run: &str, stack: &str) {
     let scratch = with("early");
-    for mode in ["plain", "signalled", "filtered"].into_iter().skip(if is_guest() { 2 } else { 0 }) {
+    for mode in ["plain", "masked", "signalled", "filtered"].into_iter().skip(if is_guest() { 3 } else { 0 }) {
         assert!(scratch.record_with(&format!("{run} ./early {mode} {stack}")).figure("samples") > 0);
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 /// Going through this many takes no longer than asking for one.
 const FEW_THREADS: usize = 64;
-const MOST_LIKELY: usize = 8;
+const MOST_LIKELY: usize = 4;
 /// Going through many takes at most one part in this many of the time.
 const SCAN_TIME_SHARE: u32 = 8;
 
@@ -68,6 +68,11 @@ impl Reaper {
     /// How long until [`Reaper::next`] has to be called, even if no SIGCHLD comes.
     pub fn until_due(&self) -> Duration {
         if self.owes_scan { self.next_scan.saturating_duration_since(Instant::now()) } else { Duration::MAX }
+    }
+
+    /// Whether the last call of [`Reaper::next`] asked everyone, and found nothing.
+    pub fn has_found_all(&self) -> bool {
+        !self.owes_scan
     }
 
     /// Whether any child or traced thread was left when all were last asked.

@@ -3,6 +3,7 @@
 //! Waking an idle CPU takes as long as the rest of a stop, and the thread waits for that too. So the
 //! tracer naps, wakes a little early and polls, if no one else needs its CPU.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use nix::sched::sched_getcpu;
@@ -17,6 +18,7 @@ const PATIENCE_NS: u64 = 50_000;
 const TIME_SHARE: u64 = 6;
 /// KVM gives away the core of a CPU that has idled for 200 µs, and getting it back can take a millisecond.
 const NAP_NS: u64 = 160_000;
+const LOAD_INTERVAL_NS: u64 = 500_000;
 /// How long before the polling the naps begin.
 const NAPPING_NS: u64 = 1_000_000;
 
@@ -60,6 +62,8 @@ pub struct BusyPoll {
     not_before: u64,
     cpus: usize,
     load: Load,
+    /// When it was last read, and whether a CPU was spare then.
+    last_load: Cell<(u64, bool)>,
 }
 
 impl BusyPoll {
@@ -68,7 +72,14 @@ impl BusyPoll {
         // Otherwise its timers may be late by more than half the lead.
         let _ = nix::sys::prctl::set_timerslack(1000);
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { expected: None, awaits_call_stop: false, not_before: 0, cpus, load: Load::open() }
+        Self {
+            expected: None,
+            awaits_call_stop: false,
+            not_before: 0,
+            cpus,
+            load: Load::open(),
+            last_load: Cell::default(),
+        }
     }
 
     pub fn expect(&mut self, stop: ExpectedStop) {
@@ -114,7 +125,11 @@ impl BusyPoll {
     }
 
     fn has_spare_cpu(&self) -> bool {
-        self.load.runnable_threads().is_some_and(|threads| threads <= self.cpus)
+        let time = now();
+        if time - self.last_load.get().0 > LOAD_INTERVAL_NS {
+            self.last_load.set((time, self.load.runnable_threads().is_some_and(|threads| threads <= self.cpus)));
+        }
+        self.last_load.get().1
     }
 }
 

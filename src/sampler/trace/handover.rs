@@ -36,9 +36,7 @@ impl Handovers {
             (!is_paused).then(|| Status::of(task.tid)).filter(|status| status.number("Tgid") == Some(task.pid));
         match status.as_ref().and_then(signal_state) {
             None => Verdict::NotNow,
-            Some(state) if overflow_signal(state.blocked | state.caught).is_none() => {
-                Verdict::Refused(Reason::NoSignal)
-            }
+            Some(state) if overflow_signal(state.caught).is_none() => Verdict::Refused(Reason::NoSignal),
             Some(_) if endangers_sibling(task) => Verdict::Refused(Reason::SiblingWaits),
             // It can't be followed until it has run, and an ignored signal would break this call meanwhile.
             Some(_) if is_in_fragile_call(task.tid) => Verdict::NotNow,

@@ -17,10 +17,10 @@ pub fn gave_up(reason: Reason) -> Option<String> {
     let because = match reason {
         Reason::NoGain => return None,
         Reason::Costly => "its many signals or system calls would slow it too much",
-        Reason::NoSignal => "it blocks or handles both SIGWINCH and SIGURG",
+        Reason::NoSignal => "it handles both SIGWINCH and SIGURG",
         Reason::SiblingWaits => "that could break another thread's wait",
     };
-    Some(format!("some deep stacks are cut: a thread was not traced, because {because}; --via signal reads them whole"))
+    Some(format!("some deep stacks are cut: a thread was not traced, because {because}; try --via signal"))
 }
 
 /// `None` if the thread has merely ended.

@@ -70,7 +70,7 @@ pub enum Reason {
     NoGain,
     /// It stops too often for calls and signals of its own.
     Costly,
-    /// It blocks or catches every signal that could be ours.
+    /// It handles every signal that could be ours.
     NoSignal,
     /// While it is stopped, a signal for it would break another thread's wait.
     SiblingWaits,

@@ -170,15 +170,15 @@ impl Thread {
 }
 
 impl Kernel {
-    pub fn new(policy: Policy, scripts: Vec<Vec<Op>>, caught: u64) -> Self {
+    pub fn new(policy: Policy, scripts: Vec<Vec<Op>>, caught: u64, mask: u64) -> Self {
         let thread = |(script, tid): (Vec<Op>, u32)| Thread {
             tid,
             script: script.into(),
             place: Place::Returning,
             call: None,
             veto_argument: 0,
-            mask: 0,
-            own_mask: 0,
+            mask,
+            own_mask: mask,
             signals: Vec::new(),
             has_flag: false,
             is_woken_in_vain: false,
@@ -410,6 +410,7 @@ impl Kernel {
         if thread.mask & bit(number) != 0 {
             return thread.signals.push(signal);
         }
+        assert!(!signal.is_ours || number != libc::SIGSTOP, "a signal of ours stops the program");
         let is_caught = self.caught & bit(number) != 0;
         if let Some(call) = thread.call.as_mut().filter(|_| is_caught || number == libc::SIGSTOP) {
             call.is_excused = true;

@@ -10,6 +10,7 @@ use super::*;
 
 const STEP_NS: u64 = 5_000;
 const PATIENCE_NS: u64 = 2 * TIMEOUT_NS;
+const MASKS: [u64; 4] = [0, bit(SIGWINCH), bit(SIGWINCH) | bit(SIGURG), bit(SIGUSR1)];
 const MOST_STEPS: u32 = 400_000;
 
 #[derive(Clone, Debug)]
@@ -46,7 +47,7 @@ impl World {
     fn new(case: &Case) -> Self {
         let traces_all = case.pacing != Pacing::Handover;
         let policy = Policy { pacing: case.pacing, tick: 200_000, traces_all, counts_in_kernel: false };
-        let kernel = Kernel::new(policy, case.scripts.clone(), bit(SIGUSR1));
+        let kernel = Kernel::new(policy, case.scripts.clone(), bit(SIGUSR1), MASKS[case.seed as usize % 4]);
         let mut world = Self {
             policy,
             machine: Machine::new(policy),
@@ -177,7 +178,6 @@ fn run(case: &Case) -> Tally {
 
 fn cases() -> impl Strategy<Value = Case> {
     let call = |kind| Just(vec![Op::Call(kind)]);
-    let masks = [0, bit(SIGWINCH), bit(SIGWINCH) | bit(SIGURG), bit(SIGUSR1)];
     let ops = prop_oneof![
         4 => (1..100_usize).prop_map(|steps| vec![Op::Compute; steps]),
         1 => Just(vec![Op::Call(Kind::Other); 400]),
@@ -186,7 +186,7 @@ fn cases() -> impl Strategy<Value = Case> {
         2 => call(Kind::Waits(Timeout::After { nanoseconds: TIMEOUT_NS, result: 0 })),
         1 => call(Kind::Waits(Timeout::Unknown)),
         4 => any::<bool>().prop_map(|is_large| vec![Op::Call(Kind::Transfers { is_large }); 5]),
-        2 => prop::sample::select(masks.to_vec()).prop_map(|mask| vec![Op::SetMask(mask)]),
+        2 => prop::sample::select(MASKS.to_vec()).prop_map(|mask| vec![Op::SetMask(mask)]),
         1 => prop::sample::select(vec![Op::Catch(SIGWINCH), Op::Catch(SIGURG), Op::Exec]).prop_map(|op| vec![op]),
     ];
     let scripts = prop::collection::vec(prop::collection::vec(ops, 1..12).prop_map(|ops| ops.concat()), 1..=3);

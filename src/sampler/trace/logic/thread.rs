@@ -65,6 +65,10 @@ enum Trigger {
     Signal(i32),
 }
 
+/// For a thread that blocks every other signal, this is the one way to a first stop that is sure to be in user
+/// code. It is followed from there on, because a SIGSTOP that outlived pmcprof would stop the program.
+const FIRST_STOP: Trigger = Trigger::Signal(libc::SIGSTOP);
+
 pub struct Thread {
     task: Task,
     phase: Phase,
@@ -140,7 +144,7 @@ impl Thread {
             Phase::InCall(attempt) => !self.awaits_deadline(&attempt),
             Phase::BetweenCalls | Phase::Rewound(..) => false,
         };
-        is_safe && self.undo.is_empty() && !self.is_interrupted
+        is_safe && self.is_unaltered() && !self.is_interrupted
     }
 
     pub fn handle(&mut self, event: Event, step: &mut Step<'_>) -> Need {
@@ -154,7 +158,12 @@ impl Thread {
             }
             Event::GiveUp(reason) => self.give_up(reason, step),
             Event::Follow => self.interrupt(step),
-            Event::Release(release) => self.release = Some(release),
+            Event::Release(release) => {
+                self.release = Some(release);
+                if self.trigger == FIRST_STOP {
+                    self.review_signals(step);
+                }
+            }
             Event::ExpectSignal(info) => self.expected.push(info),
         }
         self.arm(step);
@@ -207,12 +216,20 @@ impl Thread {
             }
             Stop::Passing => {}
         }
+        if self.trigger == FIRST_STOP {
+            self.phase = if let Phase::Unfollowed { .. } = self.phase { Phase::BetweenCalls } else { self.phase };
+            self.review_signals(step);
+        }
         let is_overhead = matches!(stop, Stop::CallEntry(_) | Stop::CallExit(_) | Stop::Signal { .. });
         if is_overhead && step.policy.is_unasked() && self.stops.charge(step.now, step.facts.usage().cpu_ns) {
             self.give_up(Reason::Costly, step);
         }
         self.resume(signal, step);
         need
+    }
+
+    fn is_unaltered(&self) -> bool {
+        self.undo.is_empty() && self.trigger != FIRST_STOP && self.stuck_signals & bit(libc::SIGSTOP) == 0
     }
 
     /// A forwarded signal is waited for, unless that could hold up the end.
@@ -227,7 +244,7 @@ impl Thread {
             Phase::Rewound(attempt, _) => !self.awaits_deadline(&Attempt { last_entered: step.now, ..attempt }),
             _ => true,
         };
-        if self.is_leaving() && may_detach && self.undo.is_empty() {
+        if self.is_leaving() && may_detach && self.is_unaltered() {
             return step.act(Action::Detach { signal });
         }
         self.arm(step);
@@ -315,8 +332,11 @@ impl Thread {
         self.calls.charge(step.own_time());
         self.note_call(call, step);
         // A vetoed call ends at once, with a stop at which the thread can also be let go.
-        let veto =
-            call.veto_argument.filter(|_| was_interrupted || self.is_leaving() || self.has_needless_signal(step));
+        // One that sets signals can't be broken, but could hide a pending one of ours.
+        let is_exposed = call.kind != Kind::SetsSignals || matches!(self.trigger, Trigger::Signal(_));
+        let veto = call
+            .veto_argument
+            .filter(|_| is_exposed && (was_interrupted || self.is_leaving() || self.has_needless_signal(step)));
         attempt.is_vetoed = veto.is_some();
         if let Some(index) = veto {
             self.undo.set_argument(index, call.raw.arguments[index], u64::MAX, step);
@@ -442,14 +462,10 @@ impl Thread {
     }
 
     fn looked_at_unfollowed(&mut self, look: Look, step: &mut Step<'_>) {
-        if step.policy.is_unasked() && self.trigger == Trigger::Looks {
-            self.give_up(Reason::NoSignal, step);
-        }
         if look.state != RunState::Blocked || self.trigger != Trigger::Looks {
             return;
         }
-        let wants_registers = step.policy.pacing == Pacing::Wall && step.facts.needs_registers();
-        let wants_stop = wants_registers || self.release == Some(Release::AtNextStop);
+        let wants_stop = step.policy.pacing == Pacing::Wall && step.facts.needs_registers();
         let Some(call) = (look.has_moved || wants_stop).then(|| step.facts.blocked_call()).flatten() else {
             return;
         };
@@ -472,21 +488,28 @@ impl Thread {
     fn review_signals(&mut self, step: &Step<'_>) -> Option<SignalState> {
         let state = (step.policy.has_counters() && self.trigger != Trigger::Unsampled).then(|| step.signals())?;
         self.choose_trigger(state.blocked | state.caught, step);
-        self.stuck_signals &= state.pending & state.blocked;
+        self.stuck_signals &= state.pending & (state.blocked | bit(libc::SIGSTOP));
         Some(state)
     }
 
     fn choose_trigger(&mut self, blocked_or_caught: u64, step: &Step<'_>) {
-        match self.trigger {
-            Trigger::Unsampled => return,
-            Trigger::Signal(signal) if blocked_or_caught & bit(signal) == 0 => return,
-            Trigger::Signal(signal) => self.stuck_signals |= bit(signal),
-            Trigger::Looks => {}
+        let (policy, is_unfollowed) = (step.policy, matches!(self.phase, Phase::Unfollowed { .. }));
+        let may_send_stop = is_unfollowed && !policy.traces_all && !matches!(self.release, Some(Release::By(_)));
+        let trigger = match (self.trigger, overflow_signal(blocked_or_caught)) {
+            (Trigger::Unsampled, _) => return,
+            (Trigger::Signal(signal), _) if self.trigger != FIRST_STOP && blocked_or_caught & bit(signal) == 0 => {
+                return;
+            }
+            _ if !policy.has_counters() || policy.counts_in_kernel && is_unfollowed => Trigger::Looks,
+            (_, Some(signal)) if self.trigger != FIRST_STOP || !may_send_stop => Trigger::Signal(signal),
+            _ if may_send_stop => FIRST_STOP,
+            _ => Trigger::Looks,
+        };
+        if let Trigger::Signal(old) = std::mem::replace(&mut self.trigger, trigger)
+            && self.trigger != Trigger::Signal(old)
+        {
+            self.stuck_signals |= bit(old);
         }
-        let is_unfollowed = matches!(self.phase, Phase::Unfollowed { .. });
-        let may_signal = step.policy.has_counters() && !(step.policy.counts_in_kernel && is_unfollowed);
-        self.trigger =
-            overflow_signal(blocked_or_caught).filter(|_| may_signal).map_or(Trigger::Looks, Trigger::Signal);
     }
 
     fn arm(&mut self, step: &mut Step<'_>) {
