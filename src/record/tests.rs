@@ -19,7 +19,7 @@ impl Source for Vec<Vec<Body>> {
 }
 
 fn settings() -> Settings {
-    let header = Header { events: vec![EventInfo::default()], ..Header::default() };
+    let header = Header { events: [EventInfo::default()].into_iter().collect(), ..Header::default() };
     Settings { header, search: SearchPath::default(), spares_sanitizers: false, gauges: Arc::default() }
 }
 

@@ -63,6 +63,11 @@ fn no_wait_fails_in_a_thread_with_too_many_calls_to_follow() {
 }
 
 #[test]
+fn a_transfer_that_takes_the_tracer_by_surprise_is_finished() {
+    with("unnoticed").sh(&format!("{TIMER} ./unnoticed many-calls-then-transfers"));
+}
+
+#[test]
 fn a_signal_that_it_handles_never_merges_with_ours() {
     let scratch = with("unnoticed");
     for run in [SIGNAL, TIMER] {

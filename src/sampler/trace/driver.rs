@@ -55,7 +55,7 @@ impl Tracer {
             self.send(tid, Event::Release(Release::AtNextStop));
         }
         self.send(tid, Event::Stopped(stop));
-        if matches!(stop, Stop::CallEntry(_) | Stop::CallExit(_)) {
+        if matches!(stop, Stop::CallEntry(_) | Stop::CallExit { .. }) {
             self.busy_poll.expect_call_stop();
         }
         if let (Stop::Overflow { .. }, Some(thread)) = (stop, self.threads.get_mut(&tid))
@@ -121,7 +121,7 @@ impl Tracer {
             Action::SetArgument { index, value } => tracee.set_argument(index, value),
             Action::SetResult(result) => tracee.set_result(result),
             Action::Rewind(call) => tracee.rewind(&call),
-            Action::CancelRewind => tracee.cancel_rewind(),
+            Action::CancelRewind(result) => tracee.cancel_rewind(result),
             Action::Arm(arming) => sampler.arm(arming, &mut self.output),
             Action::Sample(moment) => {
                 // The look that usually finds new mappings comes only after such a sample.

@@ -5,7 +5,7 @@ use std::io;
 use super::logic::Reason;
 use crate::host::{self, Status};
 
-pub const SHORT_TRANSFER: &str = "a stop may have cut one of the program's reads or writes short, in a thread that made too many system calls to be followed; --via mmap never stops a program";
+pub const SHORT_TRANSFER: &str = "a stop may have cut a transfer of the program's short, in a thread that made too many system calls to be followed; --via mmap never stops a program";
 pub const CUT_AT_END: &str =
     "the end of the recording cut a long read or write of the program's short; --via mmap never stops a program";
 pub const NO_EVENT_BY_SIGNAL: &str = "deep stacks are cut, because no event of this run can be sampled by signal";

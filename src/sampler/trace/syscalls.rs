@@ -2,12 +2,14 @@
 
 use libc::*;
 
-use super::logic::{Call, Kind, Outcome, SystemCall, Timeout};
+use super::logic::{Call, Kind, Outcome, Progress, SystemCall, Timeout};
 use super::stack_copy::words;
 use crate::host::{self, FileKind};
 
 /// A pipe takes this much whole, and the kernel looks for signals only after each page.
 const SMALL_TRANSFER: u64 = 4096;
+/// Linux moves no more than this in one call, so a program that asks for more expects a short result.
+const LARGEST_TRANSFER: u64 = 0x7fff_f000;
 const INTERRUPTED: i64 = -(EINTR as i64);
 const RESUMING: i64 = -516;
 /// One of the results, from -516 to this, by which the kernel has itself restart a call.
@@ -94,7 +96,22 @@ fn rule(number: i64) -> Option<Rule> {
 pub fn classify(tid: u32, raw: SystemCall, is_32_bit: bool) -> Call {
     let rule = rule(raw.number).filter(|_| !is_32_bit);
     let (kind, veto_argument) = rule.map_or((Kind::Other, None), |rule| Arguments { tid, raw }.apply(rule));
-    Call { raw, kind, veto_argument }
+    Call { raw, kind, veto_argument, progress: progress(&raw).filter(|_| matches!(kind, Kind::Transfers { .. })) }
+}
+
+/// Only for the calls that do nothing but return at once if they are made again after a result that was short by nature.
+#[allow(non_upper_case_globals)]
+fn progress(call: &SystemCall) -> Option<Progress> {
+    let (length, positions): (_, &[_]) = match call.number {
+        SYS_read | SYS_write | SYS_sendto => (2, &[1]),
+        SYS_recvfrom if call.arguments[3] as c_int & MSG_PEEK == 0 => (2, &[1]),
+        SYS_pread64 | SYS_pwrite64 => (2, &[1, 3]),
+        SYS_getrandom => (1, &[0]),
+        SYS_sendfile => (3, &[]),
+        SYS_copy_file_range => (4, &[]),
+        _ => return None,
+    };
+    Some(Progress { length, positions })
 }
 
 pub fn outcome(tid: u32, call: &Call, result: i64, is_32_bit: bool) -> Outcome {
@@ -106,7 +123,11 @@ pub fn outcome(tid: u32, call: &Call, result: i64, is_32_bit: bool) -> Outcome {
         INTERRUPTED => Outcome::Interrupted,
         RESUMING => Outcome::Resuming,
         -515..=RESTARTING => Outcome::Restarting,
-        1.. if is_transfer && result.cast_unsigned() < Arguments { tid, raw: call.raw }.wanted() => Outcome::Short,
+        1.. if is_transfer
+            && (result.cast_unsigned() + 1..=LARGEST_TRANSFER).contains(&Arguments { tid, raw: call.raw }.wanted()) =>
+        {
+            Outcome::Short
+        }
         _ => Outcome::Completed,
     }
 }

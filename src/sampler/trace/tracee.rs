@@ -74,7 +74,7 @@ impl Tracee {
         let returning = || {
             let (raw, result) = registers?.returning_from(self.tid)?;
             let call = syscalls::classify(self.tid, raw, self.is_32_bit());
-            Some(Return { call, outcome: syscalls::outcome(self.tid, &call, result, self.is_32_bit()) })
+            Some(Return { call, outcome: syscalls::outcome(self.tid, &call, result, self.is_32_bit()), result })
         };
         Some(match report {
             Report::Requested => Stop::Requested(returning()),
@@ -104,7 +104,9 @@ impl Tracee {
                 Stop::CallEntry(*self.call.insert(syscalls::classify(self.tid, raw, self.is_32_bit())))
             }
             ptrace::CallEdge::Exit { result } => match self.call.take() {
-                Some(call) => Stop::CallExit(syscalls::outcome(self.tid, &call, result, self.is_32_bit())),
+                Some(call) => {
+                    Stop::CallExit { outcome: syscalls::outcome(self.tid, &call, result, self.is_32_bit()), result }
+                }
                 None => Stop::Passing,
             },
         })
@@ -147,9 +149,9 @@ impl Tracee {
         self.change_registers(|registers| registers.rewound(call));
     }
 
-    pub fn cancel_rewind(&mut self) {
+    pub fn cancel_rewind(&mut self, result: i64) {
         if let Some(before) = self.before_rewind.take() {
-            self.change_registers(|registers| registers.restored(&before).with_result(-i64::from(libc::EINTR)));
+            self.change_registers(|registers| registers.restored(&before).with_result(result));
         }
     }
 

@@ -76,7 +76,6 @@ impl Context {
         self
     }
 
-    /// Not for the first, whose register takes the result.
     pub fn with_argument(mut self, index: usize, value: u64) -> Self {
         self.general[index] = value;
         self

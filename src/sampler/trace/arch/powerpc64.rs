@@ -75,7 +75,6 @@ impl Context {
         *before
     }
 
-    /// Not for the first, whose register takes the result.
     pub fn with_argument(mut self, index: usize, value: u64) -> Self {
         self.0[3 + index] = value;
         self

@@ -13,6 +13,16 @@ pub struct Call {
     /// With this argument set to -1, the call fails before it has done anything. That is how a call is
     /// postponed, since a seccomp filter may kill a thread for any other number, even that of "no call".
     pub veto_argument: Option<usize>,
+    /// Only for a transfer of one flat buffer.
+    pub progress: Option<Progress>,
+}
+
+/// The arguments that say what is left of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub length: usize,
+    /// Its address and its offset, as far as it has them.
+    pub positions: &'static [usize],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +31,7 @@ pub enum Kind {
     Restarts,
     /// It waits, and a stop makes it fail with EINTR. Making it again starts its timeout anew.
     Waits(Timeout),
-    /// A stop makes it return with part of its work done, which can't be put right. A small one is
+    /// A stop makes it return with part of its work done. A small one is
     /// split only if it has had to wait.
     Transfers { is_large: bool },
     /// It changes which signals the thread blocks or catches.
@@ -61,6 +71,7 @@ pub enum Outcome {
 pub struct Return {
     pub call: Call,
     pub outcome: Outcome,
+    pub result: i64,
 }
 
 impl Kind {

@@ -37,9 +37,21 @@ pub enum Stop {
     },
     JobControl,
     CallEntry(Call),
-    CallExit(Outcome),
+    CallExit {
+        outcome: Outcome,
+        result: i64,
+    },
     /// At a fork, or after a single step. Nothing has to be decided.
     Passing,
+}
+
+impl Stop {
+    pub fn returning(&self) -> Option<Return> {
+        match *self {
+            Self::Requested(returning) | Self::Overflow { returning, .. } | Self::Signal { returning, .. } => returning,
+            _ => None,
+        }
+    }
 }
 
 /// A thread as seen from outside, without stopping it.
@@ -98,8 +110,8 @@ pub enum Action {
     SetResult(i64),
     /// Step back, so that the thread makes this call again.
     Rewind(SystemCall),
-    /// Take a rewind back, so that the call fails with EINTR.
-    CancelRewind,
+    /// Take a rewind back, so that the call returns this.
+    CancelRewind(i64),
     Arm(Arming),
     Sample(Moment),
     /// Close its counters, since the rings sample it again.

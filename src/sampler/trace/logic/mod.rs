@@ -6,23 +6,26 @@
 //! stopping it at both ends of each call, and asks for no other stop while it is inside one. Only a
 //! thread whose calls are many, and all harmless to break, goes unfollowed: see `budget`.
 
+mod attempt;
 mod budget;
 mod call;
 mod event;
 mod looks;
 #[cfg(test)]
 mod model;
+mod phase;
 mod signals;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod trigger;
 mod undo;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-pub use self::call::{Call, Kind, Outcome, Return, SystemCall, Timeout};
+pub use self::call::{Call, Kind, Outcome, Progress, Return, SystemCall, Timeout};
 pub use self::event::*;
 use self::looks::Schedule;
 pub use self::signals::{SignalInfo, SignalState, overflow_signal};

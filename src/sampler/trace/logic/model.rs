@@ -15,6 +15,9 @@ pub const PID: u32 = 1;
 pub const TIMEOUT_NS: u64 = 8_000_000;
 const OVERFLOW_FD: i32 = 9;
 const VETO_ARGUMENT: usize = 1;
+/// Those of every call. For a transfer, they are a descriptor, an address and a length.
+const ARGUMENTS: [u64; 6] = [3, 1000, LENGTH, 0, 0, 0];
+const LENGTH: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Op {
@@ -45,6 +48,9 @@ struct Pending {
     begun: u64,
     last_entered: u64,
     outcome: Outcome,
+    result: i64,
+    /// How many bytes a transfer has moved.
+    moved: u64,
     /// The thread is set to enter it again.
     is_rewound: bool,
     was_vetoed: bool,
@@ -65,7 +71,7 @@ pub struct Thread {
     script: VecDeque<Op>,
     place: Place,
     call: Option<Pending>,
-    veto_argument: u64,
+    arguments: [u64; 6],
     mask: u64,
     /// The mask as the program has set it.
     own_mask: u64,
@@ -94,6 +100,7 @@ pub struct Tally {
     pub cancelled_rewinds: u32,
     pub ended_waits: u32,
     pub forwards: u32,
+    pub carried_on: u32,
     pub unfollowed_calls: u32,
     pub detaches: u32,
 }
@@ -127,7 +134,14 @@ impl Pending {
             Op::Compute | Op::Exec => Kind::Other,
         };
         let can_be_vetoed = matches!(self.op, Op::Call(Kind::Transfers { .. }) | Op::SetMask(_) | Op::Catch(_));
-        Call { raw: SystemCall::default(), kind, veto_argument: can_be_vetoed.then_some(VETO_ARGUMENT) }
+        // The small transfers stand for those that have no flat buffer.
+        let progress = (kind == Kind::Transfers { is_large: true }).then_some(Progress { length: 2, positions: &[1] });
+        Call {
+            raw: SystemCall { number: 0, arguments: ARGUMENTS },
+            kind,
+            veto_argument: can_be_vetoed.then_some(VETO_ARGUMENT),
+            progress,
+        }
     }
 }
 
@@ -160,7 +174,11 @@ impl Thread {
     }
 
     fn returning(&self) -> Option<Return> {
-        self.call.filter(|call| !call.is_rewound).map(|call| Return { call: call.call(), outcome: call.outcome })
+        self.call.filter(|call| !call.is_rewound).map(|call| Return {
+            call: call.call(),
+            outcome: call.outcome,
+            result: call.result,
+        })
     }
 
     /// Any stop uses up a request to stop, but leaves the flag set.
@@ -176,7 +194,7 @@ impl Kernel {
             script: script.into(),
             place: Place::Returning,
             call: None,
-            veto_argument: 0,
+            arguments: ARGUMENTS,
             mask,
             own_mask: mask,
             signals: Vec::new(),
@@ -280,7 +298,7 @@ impl Kernel {
             Place::Exit => {
                 thread.place = Place::Returning;
                 if let Some(call) = thread.call.filter(|_| thread.stops_at_calls) {
-                    thread.halt(Stop::CallExit(call.outcome));
+                    thread.halt(Stop::CallExit { outcome: call.outcome, result: call.result });
                 }
             }
             Place::Returning => self.take_signal(index),
@@ -290,16 +308,16 @@ impl Kernel {
 
     fn run_program(&mut self, index: usize) {
         let thread = &mut self.threads[index];
-        assert_eq!((thread.mask, thread.veto_argument), (thread.own_mask, 0), "the program sees a change");
+        if thread.call.is_some() {
+            thread.place = Place::Entry;
+            return;
+        }
+        assert_eq!((thread.mask, thread.arguments), (thread.own_mask, ARGUMENTS), "the program sees a change");
         if let Some(signal) = thread.arming.and_then(|arming| arming.signal).filter(|_| thread.stops_at_calls) {
             // Only the first thread installs handlers, and the others' are reviewed at looks.
             let taken = thread.mask | if thread.tid == PID { self.caught } else { 0 };
             let was_followed_throughout = self.tally.unfollowed_calls == 0;
             assert!(taken & bit(signal) == 0 || !was_followed_throughout, "a signal of the program's is ours too");
-        }
-        if thread.call.is_some() {
-            thread.place = Place::Entry;
-            return;
         }
         match thread.script.pop_front() {
             None => thread.place = Place::Gone,
@@ -311,6 +329,8 @@ impl Kernel {
                     begun: self.now,
                     last_entered: self.now,
                     outcome: Outcome::Completed,
+                    result: 0,
+                    moved: 0,
                     is_rewound: false,
                     was_vetoed: false,
                     has_timed_out: false,
@@ -324,7 +344,8 @@ impl Kernel {
     fn execute(&mut self, index: usize, dice: &mut fastrand::Rng) {
         let thread = &mut self.threads[index];
         let call = thread.call.as_mut().unwrap();
-        call.was_vetoed = thread.veto_argument != 0;
+        call.was_vetoed = thread.arguments[VETO_ARGUMENT] == u64::MAX;
+        call.result = 0;
         let has_timeout = matches!(call.op, Op::Call(Kind::Waits(Timeout::After { .. } | Timeout::Unknown)));
         call.outcome = match call.op {
             _ if call.was_vetoed => Outcome::Completed,
@@ -348,6 +369,17 @@ impl Kernel {
             }
             Op::Call(_) | Op::Compute | Op::Exec => Outcome::Completed,
         };
+        if let (Op::Call(Kind::Transfers { .. }), [_, address, length, ..], false) =
+            (call.op, thread.arguments, call.was_vetoed)
+        {
+            assert_eq!(
+                [address, length],
+                [ARGUMENTS[1] + call.moved, LENGTH - call.moved],
+                "bytes are skipped or repeated"
+            );
+            let moved = if call.outcome == Outcome::Short { length.min(2) } else { length };
+            (call.moved, call.result) = (call.moved + moved, moved.cast_signed());
+        }
         thread.place = Place::Exit;
     }
 
@@ -440,10 +472,14 @@ impl Kernel {
         let (call, took) = (*call, self.now - call.begun);
         thread.call = None;
         assert!(!call.was_vetoed, "the program sees a vetoed call fail");
+        assert_eq!(call.result, call.moved.cast_signed(), "the count of a transfer is wrong: {call:?}");
         match call.outcome {
             Outcome::Interrupted => assert!(call.is_excused, "a wait has failed: {call:?}"),
             Outcome::Short if call.is_excused || self.may_cut_transfers => {}
-            Outcome::Short => assert!(!call.was_followed, "a followed transfer is short: {call:?}"),
+            Outcome::Short => {
+                let could_be_saved = call.was_followed || call.call().progress.is_some() && thread.is_traced;
+                assert!(!could_be_saved, "a transfer is short: {call:?}");
+            }
             _ if call.has_timed_out => assert!(took >= TIMEOUT_NS, "a wait has ended early: {call:?}"),
             _ => {}
         }
@@ -483,11 +519,14 @@ impl Kernel {
             }
             Action::SetSignalInfo(info) => thread.taken.as_mut().unwrap().info = info,
             Action::SetMask(mask) => thread.mask = mask,
-            Action::SetArgument { index: VETO_ARGUMENT, value } => {
-                tally.vetoes += u32::from(value != 0);
-                thread.veto_argument = value;
+            Action::SetArgument { index, value } => {
+                tally.vetoes += u32::from(value == u64::MAX);
+                thread.arguments[index] = value;
             }
-            Action::SetArgument { .. } => panic!("{action:?}"),
+            Action::SetResult(result @ 1..) => {
+                tally.carried_on += 1;
+                thread.call.as_mut().unwrap().result = result;
+            }
             Action::SetResult(_) => {
                 tally.ended_waits += 1;
                 let call = thread.call.as_mut().unwrap();
@@ -497,16 +536,17 @@ impl Kernel {
                 tally.rewinds += 1;
                 let call = thread.call.as_mut().unwrap();
                 assert!(
-                    !call.is_rewound && (call.was_vetoed || call.outcome.was_waiting()),
+                    !call.is_rewound && (call.was_vetoed || call.outcome != Outcome::Completed),
                     "work is done twice: {call:?}"
                 );
                 call.is_rewound = true;
             }
-            Action::CancelRewind => {
+            Action::CancelRewind(result) => {
                 tally.cancelled_rewinds += 1;
                 let call = thread.call.as_mut().unwrap();
                 assert!(std::mem::take(&mut call.is_rewound));
-                call.outcome = Outcome::Interrupted;
+                call.outcome = if result > 0 { Outcome::Short } else { Outcome::Interrupted };
+                (call.result, call.was_vetoed) = (result.max(0), false);
             }
             Action::Arm(arming) => thread.arming = Some(arming),
             Action::StopSampling => thread.arming = None,
@@ -542,7 +582,7 @@ impl Kernel {
     pub fn detach(&mut self, index: usize, signal: i32) {
         let thread = &mut self.threads[index];
         assert!(!matches!(thread.stop, Some(Stop::CallEntry(_))), "a thread is let go at the entry to a call");
-        assert_eq!((thread.mask, thread.veto_argument), (thread.own_mask, 0), "a change is left behind");
+        assert_eq!((thread.mask, thread.arguments), (thread.own_mask, ARGUMENTS), "a change is left behind");
         (thread.is_traced, thread.stops_at_calls, thread.is_asked_to_stop, thread.arming) = (false, false, false, None);
         if let Some(call) = &mut thread.call {
             // An ignored signal that is on its way as the tracer ends can no longer be hidden.

@@ -206,7 +206,7 @@ fn cases() -> impl Strategy<Value = Case> {
 
 #[test]
 fn no_program_notices_its_tracer() {
-    let reached = std::cell::RefCell::new([0; 8]);
+    let reached = std::cell::RefCell::new([0; 9]);
     let config = ProptestConfig {
         cases: ProptestConfig::default().cases * 8,
         max_shrink_iters: 200,
@@ -214,9 +214,28 @@ fn no_program_notices_its_tracer() {
         ..Default::default()
     };
     let outcome = TestRunner::new(config).run(&cases(), |case| {
-        let Tally { samples, vetoes, rewinds, cancelled_rewinds, ended_waits, forwards, unfollowed_calls, detaches } =
-            run(&case);
-        let counts = [samples, vetoes, rewinds, cancelled_rewinds, ended_waits, forwards, unfollowed_calls, detaches];
+        let Tally {
+            samples,
+            vetoes,
+            rewinds,
+            cancelled_rewinds,
+            ended_waits,
+            forwards,
+            carried_on,
+            unfollowed_calls,
+            detaches,
+        } = run(&case);
+        let counts = [
+            samples,
+            vetoes,
+            rewinds,
+            cancelled_rewinds,
+            ended_waits,
+            forwards,
+            carried_on,
+            unfollowed_calls,
+            detaches,
+        ];
         reached.borrow_mut().iter_mut().zip(counts).for_each(|(cases, count)| *cases += u32::from(count > 0));
         Ok(())
     });

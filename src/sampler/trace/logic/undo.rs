@@ -8,12 +8,12 @@ use super::{Action, Step};
 #[derive(Default)]
 pub struct Undo {
     own_mask: Option<u64>,
-    own_argument: Option<(usize, u64)>,
+    own_arguments: Vec<(usize, u64)>,
 }
 
 impl Undo {
     pub fn is_empty(&self) -> bool {
-        self.own_mask.is_none() && self.own_argument.is_none()
+        self.own_mask.is_none() && self.own_arguments.is_empty()
     }
 
     pub fn set_mask(&mut self, own: u64, mask: u64, step: &mut Step<'_>) {
@@ -24,7 +24,7 @@ impl Undo {
     }
 
     pub fn set_argument(&mut self, index: usize, own: u64, value: u64, step: &mut Step<'_>) {
-        self.own_argument = Some((index, own));
+        self.own_arguments.push((index, own));
         step.act(Action::SetArgument { index, value });
     }
 
@@ -33,7 +33,7 @@ impl Undo {
             step.restored_mask = Some(mask);
             step.act(Action::SetMask(mask));
         }
-        if let Some((index, value)) = self.own_argument.take() {
+        for (index, value) in self.own_arguments.drain(..) {
             step.act(Action::SetArgument { index, value });
         }
     }
