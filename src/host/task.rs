@@ -97,13 +97,17 @@ pub fn blocked_call(tid: u32) -> Option<BlockedCall> {
 /// What a descriptor leads to, as far as that decides how a signal ends a read or a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
-    /// A regular file or a disk, or anything that was opened with `O_NONBLOCK`.
+    /// A regular file, a disk or /dev/null.
     NeverWaits,
+    /// Anything else that was opened with `O_NONBLOCK`.
+    NonBlocking,
     /// Such as /dev/zero and /dev/urandom.
     MemoryDevice,
     Pipe,
-    /// A stream socket, a terminal or another device.
-    Stream,
+    /// A TCP socket, or a Unix one that is known to be a stream.
+    StreamSocket,
+    /// A terminal, another device, or a socket that may be of either kind.
+    Other,
     DatagramSocket,
     /// Such as an eventfd, a timerfd or a signalfd.
     Notifier,
@@ -112,12 +116,13 @@ pub enum FileKind {
 pub fn file_kind(tid: u32, fd: i32) -> FileKind {
     const MEMORY_DEVICES: u32 = 1;
     const NULL_DEVICE: u64 = libc::makedev(MEMORY_DEVICES, 3);
+    const KERNEL_LOG: u64 = libc::makedev(MEMORY_DEVICES, 11);
     let link = task_path(tid, format_args!("fd/{fd}"));
     let file = match fs::metadata(&link) {
         Ok(file) => file,
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return FileKind::NeverWaits,
         // The process is protected, so the worst has to be assumed.
-        Err(_) => return FileKind::Stream,
+        Err(_) => return FileKind::Other,
     };
     let is_blocking = || {
         let info = Status(text(format_args!("proc/{tid}/fdinfo/{fd}")).unwrap_or_default());
@@ -126,29 +131,34 @@ pub fn file_kind(tid: u32, fd: i32) -> FileKind {
     match file.file_type() {
         kind if kind.is_file() || kind.is_dir() || kind.is_block_device() => FileKind::NeverWaits,
         _ if file.rdev() == NULL_DEVICE => FileKind::NeverWaits,
-        _ if libc::major(file.rdev()) == MEMORY_DEVICES => FileKind::MemoryDevice,
-        _ if !is_blocking() => FileKind::NeverWaits,
+        _ if libc::major(file.rdev()) == MEMORY_DEVICES && file.rdev() != KERNEL_LOG => FileKind::MemoryDevice,
+        _ if !is_blocking() => FileKind::NonBlocking,
         kind if kind.is_fifo() => FileKind::Pipe,
-        kind if kind.is_socket() && is_datagram_socket(link) => FileKind::DatagramSocket,
-        kind if kind.is_socket() || kind.is_char_device() => FileKind::Stream,
+        kind if kind.is_socket() => socket_kind(link),
+        kind if kind.is_char_device() => FileKind::Other,
         _ => FileKind::Notifier,
     }
 }
 
-fn is_datagram_socket(link: PathBuf) -> bool {
-    let Ok(link) = CString::new(link.into_os_string().into_vec()) else { return false };
+fn socket_kind(link: PathBuf) -> FileKind {
+    let Ok(link) = CString::new(link.into_os_string().into_vec()) else { return FileKind::Other };
     let mut protocol = [0_u8; 32];
     // SAFETY: both names are C strings, and the buffer is as long as stated.
     unsafe {
         libc::getxattr(link.as_ptr(), c"system.sockprotoname".as_ptr(), protocol.as_mut_ptr().cast(), protocol.len())
     };
-    protocol.starts_with(b"UDP") || protocol.starts_with(b"NETLINK")
+    let is_any_of = |names: [&[u8]; 2]| names.iter().any(|name| protocol.starts_with(name));
+    match () {
+        () if is_any_of([b"TCP", b"UNIX-STREAM"]) => FileKind::StreamSocket,
+        () if is_any_of([b"UDP", b"NETLINK"]) => FileKind::DatagramSocket,
+        () => FileKind::Other,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::os::fd::AsRawFd;
-    use std::os::unix::net::UnixStream;
+    use std::os::unix::net::{UnixDatagram, UnixStream};
 
     use super::super::with_fake;
     use super::*;
@@ -166,8 +176,10 @@ mod tests {
         let kind = |file: &dyn AsRawFd| file_kind(std::process::id(), file.as_raw_fd());
         let (pipe, (blocking, other)) = (std::io::pipe().unwrap(), UnixStream::pair().unwrap());
         other.set_nonblocking(true).unwrap();
-        assert_eq!([kind(&pipe.0), kind(&blocking)], [FileKind::Pipe, FileKind::Stream]);
-        assert_eq!([kind(&other), kind(&tempfile::tempfile().unwrap())], [FileKind::NeverWaits; 2]);
+        assert_eq!([kind(&pipe.0), kind(&UnixDatagram::unbound().unwrap())], [FileKind::Pipe, FileKind::Other]);
+        // Before Linux 5.15 all Unix sockets have one name.
+        assert!(matches!(kind(&blocking), FileKind::StreamSocket | FileKind::Other));
+        assert_eq!([kind(&other), kind(&tempfile::tempfile().unwrap())], [FileKind::NonBlocking, FileKind::NeverWaits]);
         assert_eq!(kind(&fs::File::open("/dev/zero").unwrap()), FileKind::MemoryDevice);
     }
 }

@@ -68,6 +68,21 @@ fn a_transfer_that_takes_the_tracer_by_surprise_is_finished() {
 }
 
 #[test]
+fn a_datagram_that_is_short_by_nature_is_not_joined_to_the_next() {
+    with("unnoticed").sh(&format!("{TIMER} -F 10000 ./unnoticed datagrams"));
+}
+
+#[test]
+fn a_sigcont_cuts_no_transfer_short() {
+    assert_undisturbed("continued");
+}
+
+#[test]
+fn no_exit_code_makes_a_sigchld_look_like_an_overflow() {
+    assert_undisturbed("exit-codes");
+}
+
+#[test]
 fn a_signal_that_it_handles_never_merges_with_ours() {
     let scratch = with("unnoticed");
     for run in [SIGNAL, TIMER] {

@@ -155,6 +155,6 @@ fn wall_time_tells_waiting_from_running() {
 
         let recorded = scratch.record("--wall ./timed one-followed-wait");
         let switches: u64 = recorded.stdout.split_whitespace().last().unwrap().parse().unwrap();
-        assert!(switches < 100 && recorded.share("main;receiver") > 0.3, "{switches} switches: {:#?}", recorded.stacks);
+        assert!(switches < 20 && recorded.share("main;receiver") > 0.3, "{switches} switches: {:#?}", recorded.stacks);
     }
 }

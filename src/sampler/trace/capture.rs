@@ -13,7 +13,7 @@ use crate::address::RuntimeAddress;
 use crate::host::{self, BlockedCall, RunState, Stat, ThreadFiles, Usage};
 use crate::sampler::sampled_event::SampledEvent;
 use crate::sampler::stream::registers::REGISTER_COUNT;
-use crate::sampler::stream::{Body, HugeFrame, Record, Sample, Taken, Task, UserState, now};
+use crate::sampler::stream::{Body, Coverage, HugeFrame, Record, Sample, Taken, Task, UserState, now};
 
 /// What the samplers of all threads share.
 pub struct Output {
@@ -114,6 +114,9 @@ impl ThreadSampler {
         let before = overflows.coverage();
         overflows.arm(arming);
         if output.policy.pacing == Pacing::Handover && overflows.coverage() != before {
+            if before == Coverage::None {
+                overflows.skip_uncharged();
+            }
             output.emit(Body::Traced { task: self.task, coverage: overflows.coverage() });
         }
     }

@@ -77,6 +77,7 @@ impl Tracer {
         let facts = LiveFacts {
             sampler: &thread.sampler,
             is_sampling: self.output.is_sampling,
+            is_loading: thread.tracee.is_loading(),
             own_filters: self.own_filters,
             calls: self.calls.as_deref(),
             needs_registers: &self.needs_registers,
@@ -146,8 +147,8 @@ impl Tracer {
 
     /// A first thread that isn't traced is, until it has the signal, so that the signal names its true sender.
     fn forward(&mut self, pid: u32, info: SignalInfo) -> bool {
-        let is_guest = !self.threads.contains_key(&pid);
-        if is_guest {
+        let was_untraced = !self.threads.contains_key(&pid);
+        if was_untraced {
             if ptrace::seize(pid, 0).is_err() {
                 return false;
             }
@@ -157,7 +158,7 @@ impl Tracer {
         if is_sent {
             self.send(pid, Event::ExpectSignal(info));
         }
-        if is_guest {
+        if was_untraced {
             self.send(pid, Event::Release(Release::AtNextStop));
         }
         is_sent

@@ -14,6 +14,7 @@ use crate::host::{self, Status, Usage};
 pub struct LiveFacts<'a> {
     pub sampler: &'a ThreadSampler,
     pub is_sampling: bool,
+    pub is_loading: bool,
     pub own_filters: u32,
     pub calls: Option<&'a dyn CallCounter>,
     pub needs_registers: &'a FxHashSet<u32>,
@@ -58,6 +59,10 @@ impl Facts for LiveFacts<'_> {
 
     fn has_children(&self) -> bool {
         host::has_children(self.sampler.task().tid)
+    }
+
+    fn is_loading(&self) -> bool {
+        self.is_loading
     }
 
     fn has_own_filter(&self) -> bool {

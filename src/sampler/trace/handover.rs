@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::facts::{blocked_call, signal_state};
-use super::logic::{Reason, overflow_signal};
+use super::logic::{Reason, bit, overflow_signal};
 use crate::host::{self, Status};
 use crate::sampler::stream::{Task, now};
 
@@ -16,31 +16,33 @@ const SHORTEST_SEARCH_INTERVAL_NS: u64 = 10_000_000;
 const SEARCH_TIME_SHARE: u64 = 100;
 
 #[derive(Default)]
-pub struct Handovers {
+pub struct HandoverGuard {
     /// For each thread that was let go or refused: how often, and when it may next be tried.
     pauses: FxHashMap<u32, (u32, u64)>,
     next_search: u64,
 }
 
-pub enum Verdict {
+pub enum Permission {
     Trace,
     NotNow,
     Refused(Reason),
 }
 
-impl Handovers {
-    pub fn judge(&self, task: Task) -> Verdict {
+impl HandoverGuard {
+    pub fn judge(&self, task: Task) -> Permission {
         let is_paused = self.pauses.get(&task.tid).is_some_and(|&(_, until)| now() < until);
         // The id may have gone to a stranger since the sample.
         let status =
             (!is_paused).then(|| Status::of(task.tid)).filter(|status| status.number("Tgid") == Some(task.pid));
         match status.as_ref().and_then(signal_state) {
-            None => Verdict::NotNow,
-            Some(state) if overflow_signal(state.caught).is_none() => Verdict::Refused(Reason::NoSignal),
-            Some(_) if endangers_sibling(task) => Verdict::Refused(Reason::SiblingWaits),
+            None => Permission::NotNow,
+            Some(state) if overflow_signal(state.caught).is_none() => Permission::Refused(Reason::NoSignal),
+            // A thread that blocks them is first stopped by SIGSTOP, which would discard that.
+            Some(state) if (state.pending | state.shared) & bit(libc::SIGCONT) != 0 => Permission::NotNow,
+            Some(_) if endangers_sibling(task) => Permission::Refused(Reason::SiblingWaits),
             // It can't be followed until it has run, and an ignored signal would break this call meanwhile.
-            Some(_) if is_in_fragile_call(task.tid) => Verdict::NotNow,
-            Some(_) => Verdict::Trace,
+            Some(_) if is_in_fragile_call(task.tid) => Permission::NotNow,
+            Some(_) => Permission::Trace,
         }
     }
 

@@ -30,7 +30,7 @@ use self::busy_poll::BusyPoll;
 pub use self::call_counter::CallCounter;
 use self::capture::Output;
 use self::driver::Traced;
-use self::handover::{Handovers, Verdict};
+use self::handover::{HandoverGuard, Permission};
 pub use self::logic::Pacing;
 use self::logic::{Event, Machine, Policy, Reason, Release};
 use self::overflow::Overflows;
@@ -58,7 +58,7 @@ pub struct Tracer {
     thread_counts: FxHashMap<u32, usize>,
     output: Output,
     calls: Option<Box<dyn CallCounter>>,
-    handovers: Handovers,
+    handovers: HandoverGuard,
     needs_registers: FxHashSet<u32>,
     /// How many seccomp filters pmcprof itself runs under.
     own_filters: u32,
@@ -97,7 +97,7 @@ impl Tracer {
             thread_counts: FxHashMap::default(),
             output: Output { policy, events, maps, is_sampling, is_swamped: false, counts, records },
             calls,
-            handovers: Handovers::default(),
+            handovers: HandoverGuard::default(),
             needs_registers: FxHashSet::default(),
             own_filters: Status::of("self").seccomp_filters(),
             end: None,
@@ -197,9 +197,9 @@ impl Tracer {
             return;
         }
         match self.handovers.judge(task) {
-            Verdict::Trace => return self.start_handover(task),
-            Verdict::Refused(reason) => self.give_up(task.tid, reason),
-            Verdict::NotNow => {}
+            Permission::Trace => return self.start_handover(task),
+            Permission::Refused(reason) => self.give_up(task.tid, reason),
+            Permission::NotNow => {}
         }
         // This has the unwinder ask again at the next cut stack.
         self.output.emit(Body::Untraced(task));

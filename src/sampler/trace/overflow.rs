@@ -93,10 +93,16 @@ impl Overflows {
         let has_kernel_part = self.counters.iter().any(|counter| counter.is_optional);
         match (self.arming.signal, self.arming.is_followed) {
             (None, false) => Coverage::None,
-            (None, true) => Coverage::All,
+            // Of a counter for user mode, only a clock counts the time in the kernel too.
+            (None, true) if self.counters.iter().all(|counter| matches!(counter.kind, Kind::Clock(_))) => Coverage::All,
             (Some(_), true) if has_kernel_part => Coverage::All,
-            (Some(_), _) => Coverage::UserMode,
+            _ => Coverage::UserMode,
         }
+    }
+
+    /// What they have counted so far is in other samples.
+    pub fn skip_uncharged(&mut self) {
+        self.counters.iter_mut().for_each(|counter| counter.charged = counter.count());
     }
 
     /// Whether every sample must be taken for the result to be exact.

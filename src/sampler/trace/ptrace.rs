@@ -27,7 +27,7 @@ pub unsafe fn request(request: impl Into<i64>, tid: u32, address: usize, data: u
 pub enum Restart {
     Continue,
     SystemCall,
-    Step,
+    SingleStep,
     Listen,
     Detach,
 }
@@ -48,7 +48,7 @@ pub fn restart(tid: u32, how: Restart, signal: i32) {
     let number = match how {
         Restart::Continue => libc::PTRACE_CONT,
         Restart::SystemCall => libc::PTRACE_SYSCALL,
-        Restart::Step => libc::PTRACE_SINGLESTEP,
+        Restart::SingleStep => libc::PTRACE_SINGLESTEP,
         Restart::Listen => libc::PTRACE_LISTEN,
         Restart::Detach => libc::PTRACE_DETACH,
     };

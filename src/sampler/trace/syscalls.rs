@@ -10,12 +10,25 @@ use crate::host::{self, FileKind};
 const SMALL_TRANSFER: u64 = 4096;
 /// Linux moves no more than this in one call, so a program that asks for more expects a short result.
 const LARGEST_TRANSFER: u64 = 0x7fff_f000;
+/// The libc crate lacks these for some CPUs.
+const SEMTIMEDOP: i64 = by_cpu(220, 192, 392);
+const IO_PGETEVENTS: i64 = by_cpu(333, 292, 388);
 const INTERRUPTED: i64 = -(EINTR as i64);
 const RESUMING: i64 = -516;
 /// One of the results, from -516 to this, by which the kernel has itself restart a call.
 pub const RESTARTING: i64 = -512;
 /// The i386 numbers of close and the two sigreturns.
 const NEVER_REPEATED_32_BIT: [i64; 3] = [6, 119, 173];
+
+const fn by_cpu(x86_64: i64, arm64: i64, power: i64) -> i64 {
+    if cfg!(target_arch = "x86_64") {
+        x86_64
+    } else if cfg!(target_arch = "aarch64") {
+        arm64
+    } else {
+        power
+    }
+}
 
 /// Where a call has the size of its transfer.
 #[derive(Clone, Copy)]
@@ -30,6 +43,7 @@ enum Size {
 #[derive(Clone, Copy)]
 enum Rule {
     Restarts,
+    Resumes,
     /// Has its timeout in milliseconds in argument 3.
     Epoll,
     /// Has a pointer to its timeout in this argument, and returns this when the time is up.
@@ -38,8 +52,11 @@ enum Rule {
     /// With the argument that has the `MSG_` flags, if any.
     Read(Size, Option<usize>),
     Write(Size, Option<usize>),
-    /// Moves bytes or entries whatever its descriptors are, and has a pointer or flags in the second argument named.
-    Moves(Size, usize),
+    /// A transfer even between regular files. Argument `veto` is a pointer that is checked first.
+    Moves {
+        size: Size,
+        veto: usize,
+    },
     /// `sendmmsg` and `recvmmsg`, with a pointer that is read first.
     Messages(usize),
     AioEvents,
@@ -51,9 +68,9 @@ enum Rule {
 fn rule(number: i64) -> Option<Rule> {
     use Size::{Argument, Message, Vector};
     Some(match number {
-        SYS_futex | SYS_futex_waitv | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall => Rule::Restarts,
+        SYS_futex | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall => Rule::Resumes,
         SYS_ppoll | SYS_pselect6 | SYS_wait4 | SYS_waitid | SYS_rt_sigsuspend | SYS_flock => Rule::Restarts,
-        SYS_mq_timedsend | SYS_mq_timedreceive => Rule::Restarts,
+        SYS_futex_waitv | SYS_mq_timedsend | SYS_mq_timedreceive => Rule::Restarts,
         SYS_epoll_pwait => Rule::Epoll,
         SYS_epoll_pwait2 => Rule::Timed(3, 0),
         SYS_rt_sigtimedwait => Rule::Timed(2, -EAGAIN),
@@ -68,22 +85,24 @@ fn rule(number: i64) -> Option<Rule> {
         SYS_sendmsg => Rule::Write(Message, Some(2)),
         SYS_sendmmsg => Rule::Messages(1),
         SYS_recvmmsg => Rule::Messages(4),
-        SYS_sendfile => Rule::Moves(Argument(3), 2),
-        SYS_copy_file_range | SYS_splice => Rule::Moves(Argument(4), 1),
-        SYS_vmsplice => Rule::Moves(Vector, 1),
-        SYS_getrandom => Rule::Moves(Argument(1), 2),
+        SYS_sendfile => Rule::Moves { size: Argument(3), veto: 2 },
+        SYS_copy_file_range | SYS_splice => Rule::Moves { size: Argument(4), veto: 1 },
+        SYS_vmsplice => Rule::Moves { size: Vector, veto: 1 },
+        SYS_getrandom => Rule::Moves { size: Argument(1), veto: 0 },
         SYS_io_getevents => Rule::AioEvents,
+        IO_PGETEVENTS => Rule::Timed(4, 0),
         SYS_io_uring_enter => Rule::Uring,
         SYS_rt_sigprocmask | SYS_rt_sigaction => Rule::SetsSignals(Some(1)),
         SYS_rt_sigreturn => Rule::SetsSignals(None),
         #[cfg(not(target_arch = "aarch64"))]
-        SYS_poll | SYS_select | SYS_pause => Rule::Restarts,
+        SYS_select | SYS_pause => Rule::Restarts,
+        #[cfg(not(target_arch = "aarch64"))]
+        SYS_poll => Rule::Resumes,
         #[cfg(not(target_arch = "aarch64"))]
         SYS_epoll_wait => Rule::Epoll,
         #[cfg(not(target_arch = "powerpc64"))]
         SYS_msgrcv | SYS_msgsnd => Rule::Restarts,
-        #[cfg(not(target_arch = "powerpc64"))]
-        SYS_semtimedop => Rule::Timed(3, -EAGAIN),
+        SEMTIMEDOP => Rule::Timed(3, -EAGAIN),
         #[cfg(target_arch = "powerpc64")]
         SYS_recv => Rule::Read(Argument(2), Some(3)),
         #[cfg(target_arch = "powerpc64")]
@@ -96,18 +115,20 @@ fn rule(number: i64) -> Option<Rule> {
 pub fn classify(tid: u32, raw: SystemCall, is_32_bit: bool) -> Call {
     let rule = rule(raw.number).filter(|_| !is_32_bit);
     let (kind, veto_argument) = rule.map_or((Kind::Other, None), |rule| Arguments { tid, raw }.apply(rule));
-    Call { raw, kind, veto_argument, progress: progress(&raw).filter(|_| matches!(kind, Kind::Transfers { .. })) }
+    let progress = matches!(kind, Kind::Transfers { .. }).then(|| progress(tid, &raw)).flatten();
+    Call { raw, kind, veto_argument, progress }
 }
 
-/// Only for the calls that do nothing but return at once if they are made again after a result that was short by nature.
+/// Only for calls that, if their result was short by nature, end at once when they are made for the rest.
 #[allow(non_upper_case_globals)]
-fn progress(call: &SystemCall) -> Option<Progress> {
-    let (length, positions): (_, &[_]) = match call.number {
+fn progress(tid: u32, SystemCall { number, arguments }: &SystemCall) -> Option<Progress> {
+    let file = || host::file_kind(tid, arguments[0] as c_int);
+    let (length, positions): (_, &[_]) = match *number {
         SYS_read | SYS_write | SYS_sendto => (2, &[1]),
-        SYS_recvfrom if call.arguments[3] as c_int & MSG_PEEK == 0 => (2, &[1]),
+        SYS_recvfrom if arguments[3] as c_int & MSG_PEEK == 0 && file() == FileKind::StreamSocket => (2, &[1]),
         SYS_pread64 | SYS_pwrite64 => (2, &[1, 3]),
         SYS_getrandom => (1, &[0]),
-        SYS_sendfile => (3, &[]),
+        SYS_sendfile if file() != FileKind::Pipe => (3, &[]),
         SYS_copy_file_range => (4, &[]),
         _ => return None,
     };
@@ -142,37 +163,40 @@ impl Arguments {
         let argument = self.raw.arguments;
         let has_flag = |flags: Option<usize>, flag: c_int| flags.is_some_and(|at| argument[at] as c_int & flag != 0);
         let file = |flags| match has_flag(flags, MSG_DONTWAIT) {
-            true => FileKind::NeverWaits,
+            true => FileKind::NonBlocking,
             false => host::file_kind(self.tid, argument[0] as c_int),
         };
         let transfer = |size, veto| (Kind::Transfers { is_large: self.size(size) > SMALL_TRANSFER }, Some(veto));
         let (restarts, socket, other) = ((Kind::Restarts, None), Kind::Waits(Timeout::Unknown), (Kind::Other, None));
         match rule {
             Rule::Restarts => restarts,
+            Rule::Resumes => (Kind::Resumes, None),
             Rule::Epoll => {
                 let after = |time: u64| Timeout::After { nanoseconds: time * 1_000_000, result: 0 };
                 (Kind::Waits(u64::try_from(argument[3] as c_int).map_or(Timeout::Never, after)), None)
             }
             Rule::Timed(at, result) => (Kind::Waits(self.timeout(at, result)), None),
-            Rule::Socket if file(None) == FileKind::NeverWaits => other,
+            Rule::Socket if file(None) == FileKind::NonBlocking => other,
             Rule::Socket => (socket, None),
             Rule::Read(size, flags) => match file(flags) {
-                FileKind::NeverWaits => other,
+                FileKind::NeverWaits | FileKind::NonBlocking => other,
                 FileKind::Pipe | FileKind::Notifier => restarts,
                 FileKind::MemoryDevice => transfer(size, 1),
-                FileKind::Stream if has_flag(flags, MSG_WAITALL) => transfer(size, 1),
+                FileKind::StreamSocket | FileKind::Other if has_flag(flags, MSG_WAITALL) => transfer(size, 1),
                 // It can also be told to wait for a least amount, by SO_RCVLOWAT or a terminal's VMIN.
-                FileKind::Stream | FileKind::DatagramSocket => (socket, Some(1)),
+                FileKind::StreamSocket | FileKind::Other | FileKind::DatagramSocket => (socket, Some(1)),
             },
             Rule::Write(size, flags) => match file(flags) {
-                FileKind::NeverWaits => other,
+                FileKind::NeverWaits | FileKind::NonBlocking => other,
                 FileKind::Notifier => restarts,
                 FileKind::Pipe if self.size(size) <= SMALL_TRANSFER => restarts,
                 FileKind::DatagramSocket => (socket, None),
-                FileKind::Pipe | FileKind::Stream | FileKind::MemoryDevice => transfer(size, 1),
+                FileKind::Pipe | FileKind::StreamSocket | FileKind::Other | FileKind::MemoryDevice => transfer(size, 1),
             },
-            Rule::Moves(size, veto) => transfer(size, veto),
-            Rule::Messages(_) if file(Some(3)) == FileKind::NeverWaits => other,
+            // Whoever makes these on such a descriptor expects short results.
+            Rule::Moves { .. } if self.raw.number != SYS_getrandom && file(None) == FileKind::NonBlocking => other,
+            Rule::Moves { size, veto } => transfer(size, veto),
+            Rule::Messages(_) if file(Some(3)) == FileKind::NonBlocking => other,
             Rule::Messages(veto) => (Kind::Transfers { is_large: argument[2] as u32 > 1 }, Some(veto)),
             Rule::AioEvents if argument[1] > 1 => (Kind::Transfers { is_large: true }, Some(4)),
             Rule::AioEvents => (Kind::Waits(self.timeout(4, 0)), None),
@@ -191,9 +215,10 @@ impl Arguments {
             _ => words(self.tid, pointer, 1).map(|words| words[0]),
         };
         match (to_submit as u32, to_complete as u32) {
-            // A signal mask of the call's own would undo one of the tracer's, and be undone by it.
-            _ if flags & WAITS == 0 || mask != Some(0) => (Kind::Other, None),
+            _ if flags & WAITS == 0 => (Kind::Other, None),
             (_, 0) => (Kind::Other, None),
+            // A signal mask of the call's own would undo one of the tracer's, so this kind is only made again.
+            _ if mask != Some(0) => (Kind::Waits(Timeout::After { nanoseconds: u64::MAX, result: 0 }), None),
             (0, 1) => (Kind::Waits(Timeout::Unknown), None),
             _ => (Kind::Transfers { is_large: true }, Some(3)),
         }
@@ -214,7 +239,7 @@ impl Arguments {
     /// What a transfer returns if it does everything. 0 if that can't be told.
     fn wanted(&self) -> u64 {
         match rule(self.raw.number) {
-            Some(Rule::Read(size, _) | Rule::Write(size, _) | Rule::Moves(size, _)) => self.size(size),
+            Some(Rule::Read(size, _) | Rule::Write(size, _) | Rule::Moves { size, .. }) => self.size(size),
             Some(Rule::Messages(_)) => self.raw.arguments[2],
             Some(Rule::AioEvents) => self.raw.arguments[1],
             _ => 0,

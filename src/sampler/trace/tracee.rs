@@ -10,6 +10,11 @@ const SYSTEM_CALL_STOP: i32 = libc::SIGTRAP | 0x80;
 const STEP_IS_DONE: i32 = libc::TRAP_TRACE;
 const STEP_ENTERED_HANDLER: i32 = libc::SIGTRAP;
 
+/// The loader's code lies within this of its first instruction.
+const LOADER_BYTES: u64 = 160 << 10;
+/// In a static program, and with musl, the calls that come later are from there too.
+const MOST_LOADER_STOPS: u32 = 3000;
+
 /// What `wait` has said of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Report {
@@ -49,11 +54,13 @@ pub struct Tracee {
     /// The followed call that it is in.
     call: Option<Call>,
     before_rewind: Option<Context>,
-    step: Step,
+    /// Since an exec, all its calls have come from near this address. With how many more may.
+    loader: Option<(u64, u32)>,
+    step: SingleStep,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
+enum SingleStep {
     None,
     /// It was last resumed for one instruction.
     Taken,
@@ -63,14 +70,15 @@ enum Step {
 
 impl Tracee {
     pub fn new(tid: u32) -> Self {
-        Self { tid, registers: None, call: None, before_rewind: None, step: Step::None }
+        Self { tid, registers: None, call: None, before_rewind: None, loader: None, step: SingleStep::None }
     }
 
     /// `None` if it has been killed meanwhile. `is_ours` says whether a descriptor is one of its counters.
     pub fn classify(&mut self, report: Report, is_ours: impl Fn(i32) -> bool) -> Option<Stop> {
         let registers = Context::read(self.tid).ok();
         self.registers = registers;
-        let was_stepping = std::mem::replace(&mut self.step, Step::None) == Step::Taken;
+        self.track_loader(report);
+        let was_stepping = std::mem::replace(&mut self.step, SingleStep::None) == SingleStep::Taken;
         let returning = || {
             let (raw, result) = registers?.returning_from(self.tid)?;
             let call = syscalls::classify(self.tid, raw, self.is_32_bit());
@@ -87,7 +95,7 @@ impl Tracee {
                 match (info.code(), info.descriptor().filter(|&fd| is_ours(fd))) {
                     (STEP_IS_DONE, _) if is_step => Stop::Passing,
                     (STEP_ENTERED_HANDLER, _) if is_step => {
-                        self.step = Step::Owed;
+                        self.step = SingleStep::Owed;
                         Stop::Passing
                     }
                     (_, Some(fd)) => Stop::Overflow { signal, fd, returning: returning() },
@@ -96,6 +104,22 @@ impl Tracee {
             }
             Report::Forked | Report::Cloned | Report::Gone | Report::Exiting => Stop::Passing,
         })
+    }
+
+    fn track_loader(&mut self, report: Report) {
+        let Some(RuntimeAddress(pc)) = self.pc() else { return };
+        self.loader = match (report, self.loader) {
+            (Report::Exec, _) => Some((pc, MOST_LOADER_STOPS)),
+            (Report::SystemCall, Some((entry, left @ 1..))) if pc.abs_diff(entry) < LOADER_BYTES => {
+                Some((entry, left - 1))
+            }
+            (Report::SystemCall, _) => None,
+            (_, loader) => loader,
+        };
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.loader.is_some()
     }
 
     fn classify_call(&mut self) -> Option<Stop> {
@@ -158,14 +182,14 @@ impl Tracee {
     /// After a hit of a breakpoint, arm64's kernel turns the thread's breakpoints off until it has stepped over
     /// the instruction. An ordinary resume cancels that step, and `--calls` would count no later call.
     pub fn resume(&mut self, how: Resume, signal: i32, is_on_breakpoint: bool) {
-        let must_step = self.step == Step::Owed || cfg!(target_arch = "aarch64") && is_on_breakpoint;
+        let must_step = self.step == SingleStep::Owed || cfg!(target_arch = "aarch64") && is_on_breakpoint;
         let request = match how {
             Resume::Listen => ptrace::Restart::Listen,
-            _ if must_step && self.call.is_none() => ptrace::Restart::Step,
+            _ if must_step && self.call.is_none() => ptrace::Restart::SingleStep,
             Resume::Freely => ptrace::Restart::Continue,
             Resume::UntilSystemCall => ptrace::Restart::SystemCall,
         };
-        self.step = if request == ptrace::Restart::Step { Step::Taken } else { Step::None };
+        self.step = if request == ptrace::Restart::SingleStep { SingleStep::Taken } else { SingleStep::None };
         self.registers = self.registers.filter(|_| self.call.is_some() || how == Resume::Listen);
         ptrace::restart(self.tid, request, signal);
     }

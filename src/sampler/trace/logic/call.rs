@@ -29,6 +29,8 @@ pub struct Progress {
 pub enum Kind {
     /// It waits, and after a stop the kernel restarts it exactly.
     Restarts,
+    /// The same, but by way of `restart_syscall`.
+    Resumes,
     /// It waits, and a stop makes it fail with EINTR. Making it again starts its timeout anew.
     Waits(Timeout),
     /// A stop makes it return with part of its work done. A small one is
@@ -77,7 +79,7 @@ pub struct Return {
 impl Kind {
     /// Whether a thread that is blocked in such a call can be stopped without its noticing.
     pub fn restarts_exactly(self) -> bool {
-        matches!(self, Self::Restarts | Self::Waits(Timeout::Never))
+        matches!(self, Self::Restarts | Self::Resumes | Self::Waits(Timeout::Never))
     }
 
     /// Whether a stop shows in it, unless a tracer steps in.

@@ -69,6 +69,8 @@ pub struct Look {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
     AtNextStop,
+    /// Also out of a wait in which signals are blocked for it, since those would go to other threads.
+    Soon,
     /// Even if that lengthens a wait, because something else has to trace it.
     Now,
     /// The tracer will end by then, and its end lets go of any thread that has nothing to be undone.
@@ -162,6 +164,8 @@ pub trait Facts {
     /// As of this stop.
     fn usage(&self) -> Usage;
     fn has_children(&self) -> bool;
+    /// Whether its program is still being loaded.
+    fn is_loading(&self) -> bool;
     /// Whether it has a seccomp filter that pmcprof doesn't run under too.
     fn has_own_filter(&self) -> bool;
     /// Whether `--calls` is waiting for the process to load code.

@@ -40,6 +40,7 @@ impl Schedule {
     pub fn update(&mut self, need: Need, deadline: Option<u64>, now: u64, tick: u64, threads: usize) {
         // One grid for all threads keeps the tracer's wake-ups few.
         let after = |ticks: u64| (now / tick + ticks) * tick;
+        let idle_ticks = 1 + (threads / IDLE_LOOKS_PER_TICK) as u64;
         let wanted = match need {
             Need::Unchanged => None,
             Need::Now => (now - self.last > SHORTEST_INTERVAL_NS).then_some(now),
@@ -48,8 +49,8 @@ impl Schedule {
                 (self.next, self.last) = (None, now);
                 pace.map(|pace| match pace {
                     Pace::EveryTick => after(1),
-                    Pace::Check => after(TICKS_BETWEEN_CHECKS),
-                    Pace::Idle => after(1 + (threads / IDLE_LOOKS_PER_TICK) as u64),
+                    Pace::Check => after(TICKS_BETWEEN_CHECKS.max(idle_ticks)),
+                    Pace::Idle => after(idle_ticks),
                 })
             }
         };

@@ -28,7 +28,7 @@ use rustc_hash::FxHashMap;
 pub use self::call::{Call, Kind, Outcome, Progress, Return, SystemCall, Timeout};
 pub use self::event::*;
 use self::looks::Schedule;
-pub use self::signals::{SignalInfo, SignalState, overflow_signal};
+pub use self::signals::{SignalInfo, SignalState, bit, overflow_signal};
 use self::thread::Thread;
 use crate::sampler::stream::Task;
 

@@ -7,7 +7,6 @@
 
 use std::collections::VecDeque;
 
-use super::signals::bit;
 use super::*;
 use crate::host::{RunState, Usage};
 
@@ -54,6 +53,8 @@ struct Pending {
     /// The thread is set to enter it again.
     is_rewound: bool,
     was_vetoed: bool,
+    /// A signal for a handler was pending when it was broken.
+    is_owed_failure: bool,
     has_timed_out: bool,
     was_followed: bool,
     /// Something has happened that breaks it without a tracer too.
@@ -333,6 +334,7 @@ impl Kernel {
                     moved: 0,
                     is_rewound: false,
                     was_vetoed: false,
+                    is_owed_failure: false,
                     has_timed_out: false,
                     was_followed: true,
                     is_excused: false,
@@ -346,6 +348,7 @@ impl Kernel {
         let call = thread.call.as_mut().unwrap();
         call.was_vetoed = thread.arguments[VETO_ARGUMENT] == u64::MAX;
         call.result = 0;
+        call.is_owed_failure = set_of(&thread.signals) & self.caught & !thread.mask != 0;
         let has_timeout = matches!(call.op, Op::Call(Kind::Waits(Timeout::After { .. } | Timeout::Unknown)));
         call.outcome = match call.op {
             _ if call.was_vetoed => Outcome::Completed,
@@ -448,7 +451,7 @@ impl Kernel {
             call.is_excused = true;
             // Without a tracer, a stop for job control breaks the call only once the thread has stopped.
             let is_put_off = call.is_rewound && !call.was_vetoed && call.outcome == Outcome::Interrupted;
-            assert!(!is_put_off || !thread.is_traced, "a signal no longer ends a wait");
+            assert!(!is_put_off || !thread.is_traced && !call.is_owed_failure, "a signal no longer ends a wait");
             if is_caught && call.outcome == Outcome::Restarting && !call.is_rewound {
                 call.outcome = Outcome::Interrupted;
             }
@@ -617,6 +620,10 @@ impl Facts for (&Kernel, &Thread) {
     }
 
     fn has_children(&self) -> bool {
+        false
+    }
+
+    fn is_loading(&self) -> bool {
         false
     }
 

@@ -25,12 +25,14 @@ pub enum Phase {
     Suspended,
 }
 
-/// Why a thread is followed when its budget is spent.
+/// How much a thread is followed. It is *exposed* if signals that it ignores are likely to come.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Following {
+    /// Within its budget, for a thread that nothing else stops.
+    OnlyIfExposed,
     WithinBudget,
-    /// Also if signals that it ignores are likely to come.
-    IfExposed,
+    /// And otherwise within its budget.
+    AlwaysIfExposed,
     Always,
 }
 
@@ -60,20 +62,29 @@ impl Follower {
             // A call that job control broke stays broken, as it would without us.
             (Phase::Suspended, _) => self.phase = Phase::BetweenCalls,
             (Phase::Unfollowed(_), None) => self.follow_if_wanted(following, step),
-            (Phase::Unfollowed(_), Some(Return { call, outcome, result })) => {
-                let mut attempt = Attempt::new(call, step.now);
-                self.note_call(call, step);
-                if outcome == Outcome::Short {
-                    self.budget.grant(u32::MAX);
-                    if attempt.carry_on(result, step) {
-                        return self.rewind(attempt, attempt.owed_part(), step);
-                    }
-                    step.act(Action::ReportShortTransfer);
+            (Phase::Unfollowed(_), Some(returning @ Return { call, outcome, result })) => {
+                self.note_call(call, following);
+                if !self.finish_if_short(returning, step) {
+                    self.settle(Attempt::new(call, step.now), outcome, result, following, step);
                 }
-                self.settle(attempt, outcome, result, following, step);
             }
             _ => {}
         }
+    }
+
+    /// For a call that a needless stop has ended. Returns whether it is a transfer that now goes on.
+    pub fn finish_if_short(&mut self, Return { call, outcome, result }: Return, step: &mut Step<'_>) -> bool {
+        if outcome != Outcome::Short {
+            return false;
+        }
+        self.budget.grant(u32::MAX);
+        let mut attempt = Attempt::new(call, step.now);
+        let goes_on = attempt.carry_on(result, step);
+        match goes_on {
+            true => self.rewind(attempt, attempt.owed_part(), step),
+            false => step.act(Action::ReportShortTransfer),
+        }
+        goes_on
     }
 
     pub fn note_ignored_signal(&mut self) {
@@ -104,13 +115,23 @@ impl Follower {
     }
 
     /// `veto` is the argument that makes the call fail, if it has to be put off until after another stop.
-    pub fn enter(&mut self, call: Call, veto: Option<usize>, undo: &mut Undo, step: &mut Step<'_>) {
+    pub fn enter(
+        &mut self,
+        call: Call,
+        veto: Option<usize>,
+        following: Following,
+        undo: &mut Undo,
+        step: &mut Step<'_>,
+    ) {
         let mut attempt = match self.phase {
             Phase::Rewound(attempt, _) => attempt.entered_again(step.now),
             _ => Attempt::new(call, step.now),
         };
-        self.budget.charge(step.own_time());
-        self.note_call(call, step);
+        // The program would otherwise begin with its budget spent.
+        if !step.facts.is_loading() {
+            self.budget.charge(step.own_time());
+        }
+        self.note_call(call, following);
         attempt.skip_done(undo, step);
         if let Some(index) = veto {
             attempt.veto(index, undo, step);
@@ -126,8 +147,10 @@ impl Follower {
         match attempt.call().kind {
             Kind::Transfers { .. } => true,
             Kind::Waits(Timeout::Unknown) => self.expects_ignored_signals(step),
-            Kind::Restarts => attempt.is_restarted() && self.gets_ignored_signals,
-            _ => false,
+            Kind::Resumes => self.expects_ignored_signals(step) && step.facts.has_own_filter(),
+            // It has turned out to be a wait.
+            Kind::Other => attempt.is_restarted() && self.gets_ignored_signals,
+            Kind::Restarts | Kind::Waits(_) | Kind::SetsSignals => false,
         }
     }
 
@@ -136,10 +159,10 @@ impl Follower {
     }
 
     /// Keeps following a thread whose kind of calls could come to harm otherwise.
-    fn note_call(&mut self, call: Call, step: &Step<'_>) {
+    fn note_call(&mut self, call: Call, following: Following) {
         let is_fragile = match call.kind {
             Kind::Transfers { is_large: true } => true,
-            kind => step.policy.is_unasked() && (kind.can_return_early() || kind == Kind::SetsSignals),
+            kind => following == Following::AlwaysIfExposed && (kind.can_return_early() || kind == Kind::SetsSignals),
         };
         if is_fragile {
             self.budget.grant(CALLS_AFTER_A_FRAGILE_ONE);
@@ -180,10 +203,14 @@ impl Follower {
 
     /// For a thread that is stopped outside any call.
     fn follow_if_wanted(&mut self, following: Following, step: &Step<'_>) {
-        let is_wanted = following == Following::Always
-            || self.budget.allows(step.own_time())
-            || step.facts.needs_every_call()
-            || following == Following::IfExposed && self.expects_ignored_signals(step);
+        let is_within_budget = self.budget.allows(step.own_time());
+        let is_wanted = step.facts.needs_every_call()
+            || match following {
+                Following::OnlyIfExposed => is_within_budget && self.expects_ignored_signals(step),
+                Following::WithinBudget => is_within_budget,
+                Following::AlwaysIfExposed => is_within_budget || self.expects_ignored_signals(step),
+                Following::Always => true,
+            };
         self.phase = if is_wanted { Phase::BetweenCalls } else { Phase::Unfollowed(0) };
     }
 

@@ -49,9 +49,10 @@ impl SignalInfo {
         self.0[2]
     }
 
-    /// The descriptor that caused it, if one did.
+    /// The descriptor that caused it, if it could be a counter's. Other signals have other things in that place.
     pub fn descriptor(&self) -> Option<i32> {
-        (1..=6).contains(&self.code()).then_some(self.0[6])
+        let could_be_ours = OVERFLOW_SIGNALS.contains(&self.signal()) || self.signal() == libc::SIGSTOP;
+        (could_be_ours && (1..=6).contains(&self.code())).then_some(self.0[6])
     }
 
     /// Whether it was sent to the whole process, in which case the kernel prefers the first thread.

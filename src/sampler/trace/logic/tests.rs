@@ -5,7 +5,6 @@ use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
 use super::model::{Kernel, Op, PID, TIMEOUT_NS, Tally, info};
-use super::signals::bit;
 use super::*;
 
 const STEP_NS: u64 = 5_000;

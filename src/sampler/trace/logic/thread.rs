@@ -1,11 +1,11 @@
 //! One traced thread: what each event means for it, and when it is let go.
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Owed};
 use super::budget::StopBudget;
 use super::looks::{Need, Pace};
 use super::phase::{Follower, Following, Phase};
 use super::signals::bit;
-use super::trigger::{FIRST_STOP, Situation, Source, Trigger};
+use super::trigger::{BY_SIGSTOP, Situation, Source, Trigger};
 use super::undo::Undo;
 use super::{
     Action, Call, Event, Kind, Look, Moment, Outcome, Pacing, Reason, Release, Resume, Return, SignalInfo, SignalState,
@@ -60,7 +60,7 @@ impl Thread {
             Event::Follow => self.interrupt(step),
             Event::Release(release) => {
                 self.release = Some(release);
-                self.end_first_stop(step);
+                self.retire_sigstop(step);
             }
             Event::ExpectSignal(info) => self.expected.push(info),
         }
@@ -80,11 +80,11 @@ impl Thread {
     fn following(&self, step: &Step<'_>) -> Following {
         match self.trigger.source() {
             _ if step.policy.counts_in_kernel => Following::Always,
-            Source::Unsampled => Following::WithinBudget,
+            Source::Unsampled => Following::OnlyIfExposed,
             _ if !step.policy.is_unasked() => Following::WithinBudget,
             // Without a signal it could be sampled only by stops that are forced.
-            Source::Looks | FIRST_STOP => Following::Always,
-            Source::Signal(_) => Following::IfExposed,
+            Source::Looks | BY_SIGSTOP => Following::Always,
+            Source::Signal(_) => Following::AlwaysIfExposed,
         }
     }
 
@@ -97,7 +97,7 @@ impl Thread {
         }
         let (mut signal, mut need) = (0, Need::Unchanged);
         match stop {
-            Stop::Requested(returning) => self.requested(returning, step),
+            Stop::Requested(returning) => self.requested(returning, was_interrupted, step),
             Stop::Overflow { signal, fd, returning } => {
                 self.trigger.note_delivery(signal);
                 if self.trigger.signal() == Some(signal) {
@@ -122,12 +122,12 @@ impl Thread {
                 // One that is made again is judged as the program made it.
                 let call = if let Phase::Rewound(attempt, _) = self.calls.phase() { attempt.call() } else { call };
                 let veto = call.veto_argument.filter(|_| self.must_put_off(call, was_interrupted, step));
-                self.calls.enter(call, veto, &mut self.undo, step);
+                self.calls.enter(call, veto, self.following(step), &mut self.undo, step);
             }
             Stop::CallExit { outcome, result } => need = self.call_ended(outcome, result, was_interrupted, step),
-            Stop::Passing => {}
+            Stop::Passing => self.calls.stopped_needlessly(None, self.following(step), step),
         }
-        self.end_first_stop(step);
+        self.retire_sigstop(step);
         let is_overhead = matches!(stop, Stop::CallEntry(_) | Stop::CallExit { .. } | Stop::Signal { .. });
         if is_overhead && step.policy.is_unasked() && self.stops.charge(step.now, step.facts.usage().cpu_ns) {
             self.give_up(Reason::Costly, step);
@@ -140,10 +140,13 @@ impl Thread {
         let may_detach = match self.calls.phase() {
             // Detaching would break the call that it is entering.
             Phase::InCall(_) => false,
-            Phase::Rewound(attempt, _) => {
+            Phase::Rewound(attempt, owed) => {
                 // Should pmcprof be killed now, no part of a transfer must be made twice.
                 attempt.skip_done(&mut self.undo, step);
-                !self.awaits_deadline(&attempt.entered_again(step.now))
+                // A signal of the program's may have broken the call, and only its stop can take the rewind back.
+                let has_signal = |state: SignalState| state.deliverable() & !state.ignored() != 0;
+                let may_be_owed = || owed != Owed::Nothing && has_signal(step.signals());
+                self.is_leaving() && !self.awaits_deadline(&attempt.entered_again(step.now)) && !may_be_owed()
             }
             _ => true,
         };
@@ -159,7 +162,11 @@ impl Thread {
         step.act(Action::Resume { how, signal });
     }
 
-    fn requested(&mut self, returning: Option<Return>, step: &mut Step<'_>) {
+    fn requested(&mut self, returning: Option<Return>, was_interrupted: bool, step: &mut Step<'_>) {
+        // The kernel makes this stop for any SIGCONT, whatever the mask, so it breaks even a followed transfer.
+        if let (Phase::BetweenCalls, Some(returning), false) = (self.calls.phase(), returning, was_interrupted) {
+            self.calls.finish_if_short(returning, step);
+        }
         self.calls.stopped_needlessly(returning, self.following(step), step);
         let Some(state) = self.trigger.review(self.situation(), step) else { return };
         // A call such as ppoll may have a mask of its own in place until the thread is back in user code.
@@ -171,8 +178,8 @@ impl Thread {
     }
 
     /// Takes SIGSTOP out of use as soon as the thread is followed, or the tracer is ending.
-    fn end_first_stop(&mut self, step: &Step<'_>) {
-        if self.trigger.source() == FIRST_STOP {
+    fn retire_sigstop(&mut self, step: &Step<'_>) {
+        if self.trigger.source() == BY_SIGSTOP {
             self.trigger.review(self.situation(), step);
         }
     }
@@ -255,9 +262,13 @@ impl Thread {
                 if by_looks && !self.calls.is_following() {
                     self.looked_at_unfollowed_wait(look, step);
                 }
-                // The end of a followed call is a stop, so only elapsed time needs looks until then.
-                let is_awaited = matches!(phase, Phase::InCall(_)) && step.policy.pacing != Pacing::Wall;
-                return (!is_awaited || self.release.is_some()).then_some(Pace::Idle);
+                return match (phase, step.policy.pacing) {
+                    // What its counters find in the kernel has to be fetched before their small rings fill up.
+                    _ if step.policy.is_unasked() || step.policy.counts_in_kernel => Some(Pace::Check),
+                    // The end of the call is a stop, and its CPU time is charged there.
+                    (Phase::InCall(_), Pacing::Timer | Pacing::Signal) if self.release.is_none() => None,
+                    _ => Some(Pace::Idle),
+                };
             }
             (RunState::Held, _) => step.act(Action::Sample(Moment::Held)),
             // One that is stopped again before it has had a CPU would never get on.
@@ -293,7 +304,7 @@ impl Thread {
             self.trigger.stop(step);
         } else {
             // Its counters stay, since their signal is the one harmless way to stop it.
-            self.release = Some(Release::AtNextStop);
+            self.release = Some(if reason == Reason::SiblingWaits { Release::Soon } else { Release::AtNextStop });
         }
     }
 
@@ -321,7 +332,7 @@ impl Thread {
         attempt.deadline().is_some_and(|deadline| match self.release {
             Some(Release::Now) => false,
             Some(Release::By(end)) => deadline <= end,
-            Some(Release::AtNextStop) | None => true,
+            Some(Release::AtNextStop | Release::Soon) | None => true,
         })
     }
 
@@ -334,7 +345,7 @@ impl Thread {
                 matches!(release, Release::By(end) if end <= step.now && !self.undo.is_empty())
             }
             (Phase::InCall(_), Release::Now) => true,
-            (Phase::InCall(attempt), Release::By(_)) => !attempt.is_vetoed() && !self.undo.is_empty(),
+            (Phase::InCall(attempt), Release::By(_) | Release::Soon) => !attempt.is_vetoed() && !self.undo.is_empty(),
             _ => false,
         };
         if needs_stop {

@@ -7,13 +7,14 @@ use super::{Action, Arming, SignalState, Step, overflow_signal};
 pub enum Source {
     #[default]
     Unsampled,
+    /// The tracer interrupts it when a look finds it running.
     Looks,
     Signal(i32),
 }
 
 /// For a thread that blocks every other signal, this is the one way to a first stop that is sure to be in user
 /// code. It is followed from there on, because a SIGSTOP that outlived pmcprof would stop the program.
-pub const FIRST_STOP: Source = Source::Signal(libc::SIGSTOP);
+pub const BY_SIGSTOP: Source = Source::Signal(libc::SIGSTOP);
 
 /// What limits the choice, beside the thread's signals.
 #[derive(Clone, Copy)]
@@ -85,11 +86,11 @@ impl Trigger {
         let may_send_stop = !is_followed && !step.policy.traces_all && !is_ending;
         let source = match (self.source, overflow_signal(blocked_or_caught)) {
             (Source::Unsampled, _) => return,
-            (FIRST_STOP, _) if may_send_stop => return,
-            (Source::Signal(signal), _) if self.source != FIRST_STOP && blocked_or_caught & bit(signal) == 0 => return,
+            (BY_SIGSTOP, _) if may_send_stop => return,
+            (Source::Signal(signal), _) if self.source != BY_SIGSTOP && blocked_or_caught & bit(signal) == 0 => return,
             _ if !step.policy.has_counters() || step.policy.counts_in_kernel && !is_followed => Source::Looks,
             (_, Some(signal)) => Source::Signal(signal),
-            (_, None) if may_send_stop => FIRST_STOP,
+            (_, None) if may_send_stop => BY_SIGSTOP,
             (_, None) => Source::Looks,
         };
         self.stale_signals = self.own_signals();
