@@ -1,12 +1,17 @@
-//! How much each way of sampling slows a busy program at the default rate, as a ratio to a plain run.
+//! How much each way of sampling slows a busy program, and ones that a tracer must often stop, at the default rate, as a ratio to a plain run.
 
 mod support;
 
 use support::{Scratch, spread};
 
-const ROUNDS: usize = 41;
-/// The target times itself, so that pmcprof's start and end aren't counted.
-const TARGET: &str = "start=$(date +%s%N); ./counted split 250000000; echo $(($(date +%s%N) - start))";
+/// Each with its number of rounds.
+const TARGETS: [(&str, usize); 5] = [
+    ("counted split 250000000", 41),
+    ("stops calls 500000", 7),
+    ("stops processes 200", 7),
+    ("stops threads 300", 7),
+    ("stops threads 3000", 3),
+];
 const WAYS: [(&str, &str); 4] = [
     ("mmap", "\"$PMCPROF\" run --via mmap"),
     ("signal", "\"$PMCPROF\" run --via signal"),
@@ -15,15 +20,21 @@ const WAYS: [(&str, &str); 4] = [
 ];
 
 fn main() {
-    let scratch = Scratch::after("for name in counted forbid; do gcc -O2 \"$FIXTURES/$name.c\" -o $name; done");
-    let time =
-        |launcher: &str| scratch.sh(&format!("{launcher} sh -c '{TARGET}'")).parse::<f64>().expect("nanoseconds");
-    let mut ratios = WAYS.map(|_| Vec::new());
-    for _ in 0..ROUNDS {
-        let plain = time("");
-        ratios.iter_mut().zip(WAYS).for_each(|(ratios, (_, launcher))| ratios.push(time(launcher) / plain));
-    }
-    for (ratios, (name, _)) in ratios.into_iter().zip(WAYS) {
-        println!("{name:7} {}", spread(ratios));
+    let scratch =
+        Scratch::after("for name in counted forbid stops; do gcc -O2 -pthread \"$FIXTURES/$name.c\" -o $name; done");
+    for (target, rounds) in TARGETS {
+        // The target times itself, so that pmcprof's start and end aren't counted.
+        let timed = format!("start=$(date +%s%N); ./{target}; echo $(($(date +%s%N) - start))");
+        let time =
+            |launcher: &str| scratch.sh(&format!("{launcher} sh -c '{timed}'")).parse::<f64>().expect("nanoseconds");
+        let mut ratios = WAYS.map(|_| Vec::new());
+        for _ in 0..rounds {
+            let plain = time("");
+            ratios.iter_mut().zip(WAYS).for_each(|(ratios, (_, launcher))| ratios.push(time(launcher) / plain));
+        }
+        println!("{target}");
+        for (ratios, (name, _)) in ratios.into_iter().zip(WAYS) {
+            println!("  {name:7} {}", spread(ratios));
+        }
     }
 }

@@ -117,6 +117,14 @@ impl Attempt {
             _ if self.is_vetoed => Verdict::Again(self.owed_part()),
             _ if self.is_half_done() => Verdict::Returns(self.done.cast_signed() + result.max(0)),
             (Outcome::Interrupted, Some((time, result))) if time <= step.now => Verdict::Returns(result),
+            // The kernel's own restart would lose track of the deadline. One whose entry wasn't seen has none yet.
+            (Outcome::Restarting, Some((time, result))) if self.last_entered < step.now => {
+                if time <= step.now {
+                    Verdict::Returns(result)
+                } else {
+                    Verdict::Again(Owed::ToHandler(INTERRUPTED))
+                }
+            }
             (Outcome::Interrupted, _) if self.futile_restarts < MOST_FUTILE_RESTARTS => {
                 Verdict::Again(Owed::Always(INTERRUPTED))
             }
