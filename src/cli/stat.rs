@@ -153,7 +153,9 @@ fn count(
 ) -> Result<Run> {
     let (first, started) = (meter.read()?, Instant::now());
     let mut previous = (Duration::ZERO, first.clone());
-    target.iter_mut().try_for_each(|target| target.start())?;
+    if let Some(target) = &mut target {
+        target.start()?;
+    }
     let end = args.duration.unwrap_or(Duration::MAX);
     // Ticks stay on their grid however long printing takes.
     let tick_after = |time: Duration| {

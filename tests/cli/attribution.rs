@@ -104,7 +104,10 @@ fn under_a_frequency_shares_come_from_weights() {
     let large = recorded.function("large");
     assert!((large["self_share"].as_f64().unwrap() - recorded.share("large")).abs() < 1e-9);
     // Kernels before 6.12 give no exact weights.
-    assert!(recorded.figure("weight") * 100 <= recorded.figure("count") * 103 || recorded.summary.contains("use -c N"));
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|part| part.parse().unwrap()).collect();
+    let is_exact = recorded.figure("weight") * 100 <= recorded.figure("count") * 103;
+    assert!(is_exact || version < vec![6, 12] && recorded.summary.contains("use -c N"), "{}", recorded.summary);
     assert!(recorded.figure("weight") > recorded.figure("samples"));
 }
 

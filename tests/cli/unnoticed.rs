@@ -58,6 +58,12 @@ fn no_call_ends_early_in_elapsed_time() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn calls_are_followed_in_a_sandbox_with_an_older_ptrace() {
+    with("unnoticed").sh("./forbid sandbox pmcprof run ./unnoticed transfers");
+}
+
+#[test]
 fn no_wait_fails_in_a_thread_with_too_many_calls_to_follow() {
     assert_undisturbed("many-calls");
 }

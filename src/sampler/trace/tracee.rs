@@ -2,7 +2,8 @@
 
 use super::arch::Context;
 use super::logic::{Call, Resume, Return, Stop, SystemCall};
-use super::{ptrace, syscalls};
+use super::ptrace::{self, CallEdge};
+use super::syscalls;
 use crate::address::RuntimeAddress;
 
 const SYSTEM_CALL_STOP: i32 = libc::SIGTRAP | 0x80;
@@ -123,11 +124,18 @@ impl Tracee {
     }
 
     fn classify_call(&mut self) -> Option<Stop> {
-        Some(match ptrace::call_edge(self.tid).ok()? {
-            ptrace::CallEdge::Entry(raw) => {
+        // Sandboxes such as gVisor lack the request. On x86, a call has this result until it has run.
+        let from_registers = || match self.registers?.returning_from(self.tid) {
+            Some((raw, result)) if self.call.is_none() && result == -i64::from(libc::ENOSYS) => {
+                Some(CallEdge::Entry(raw))
+            }
+            returning => Some(CallEdge::Exit { result: returning.map_or(0, |(_, result)| result) }),
+        };
+        Some(match ptrace::call_edge(self.tid).ok().or_else(from_registers)? {
+            CallEdge::Entry(raw) => {
                 Stop::CallEntry(*self.call.insert(syscalls::classify(self.tid, raw, self.is_32_bit())))
             }
-            ptrace::CallEdge::Exit { result } => match self.call.take() {
+            CallEdge::Exit { result } => match self.call.take() {
                 Some(call) => {
                     Stop::CallExit { outcome: syscalls::outcome(self.tid, &call, result, self.is_32_bit()), result }
                 }

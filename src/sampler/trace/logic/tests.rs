@@ -1,10 +1,12 @@
 //! Runs random programs on the model of the kernel, with signals, exits, execs and releases at random points.
 
+use std::collections::BTreeMap;
+
 use libc::{SI_TKILL, SI_USER, SIGCHLD, SIGSTOP, SIGURG, SIGUSR1, SIGWINCH};
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
-use super::model::{Kernel, Op, PID, TIMEOUT_NS, Tally, info};
+use super::model::{Kernel, Op, PID, TIMEOUT_NS, info};
 use super::*;
 
 const STEP_NS: u64 = 5_000;
@@ -142,11 +144,11 @@ impl World {
 }
 
 /// The model panics if the program notices anything.
-fn run(case: &Case) -> Tally {
+fn run(case: &Case) -> BTreeSet<&'static str> {
     let mut world = World::new(case);
     for step in 0..MOST_STEPS {
         if world.kernel.threads.iter().all(|thread| thread.is_gone()) {
-            return world.kernel.tally;
+            return std::mem::take(&mut world.kernel.reached);
         }
         world.kernel.now += STEP_NS;
         let index = world.dice.usize(..case.scripts.len());
@@ -205,7 +207,7 @@ fn cases() -> impl Strategy<Value = Case> {
 
 #[test]
 fn no_program_notices_its_tracer() {
-    let reached = std::cell::RefCell::new([0; 9]);
+    let reached = std::cell::RefCell::new(BTreeMap::new());
     let config = ProptestConfig {
         cases: ProptestConfig::default().cases * 8,
         max_shrink_iters: 200,
@@ -213,31 +215,13 @@ fn no_program_notices_its_tracer() {
         ..Default::default()
     };
     let outcome = TestRunner::new(config).run(&cases(), |case| {
-        let Tally {
-            samples,
-            vetoes,
-            rewinds,
-            cancelled_rewinds,
-            ended_waits,
-            forwards,
-            carried_on,
-            unfollowed_calls,
-            detaches,
-        } = run(&case);
-        let counts = [
-            samples,
-            vetoes,
-            rewinds,
-            cancelled_rewinds,
-            ended_waits,
-            forwards,
-            carried_on,
-            unfollowed_calls,
-            detaches,
-        ];
-        reached.borrow_mut().iter_mut().zip(counts).for_each(|(cases, count)| *cases += u32::from(count > 0));
+        run(&case).into_iter().for_each(|path| *reached.borrow_mut().entry(path).or_insert(0) += 1);
         Ok(())
     });
     outcome.unwrap();
-    assert!(reached.borrow().iter().all(|&cases| cases >= 10), "the cases hardly reach some paths: {reached:?}");
+    let reached = reached.into_inner();
+    assert!(
+        reached.len() == 9 && reached.values().all(|&cases| cases >= 10),
+        "the cases hardly reach some paths: {reached:?}"
+    );
 }

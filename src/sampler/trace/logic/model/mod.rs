@@ -5,13 +5,16 @@
 //! flag as a signal, and only a return to user code clears it; a traced thread is sent even the signals that
 //! it ignores; and a thread that leaves a stop takes any signal that is pending for its process.
 
-use std::collections::VecDeque;
+mod requests;
+
+use std::collections::{BTreeSet, VecDeque};
 
 use super::*;
 use crate::host::{RunState, Usage};
 
 pub const PID: u32 = 1;
 pub const TIMEOUT_NS: u64 = 8_000_000;
+const UNFOLLOWED_CALL: &str = "an unfollowed call";
 const OVERFLOW_FD: i32 = 9;
 const VETO_ARGUMENT: usize = 1;
 /// Those of every call. For a transfer, they are a descriptor, an address and a length.
@@ -92,20 +95,6 @@ pub struct Thread {
     cpu_ns: u64,
 }
 
-/// How often each interesting thing has happened, so that the tests can tell that they reach it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub samples: u32,
-    pub vetoes: u32,
-    pub rewinds: u32,
-    pub cancelled_rewinds: u32,
-    pub ended_waits: u32,
-    pub forwards: u32,
-    pub carried_on: u32,
-    pub unfollowed_calls: u32,
-    pub detaches: u32,
-}
-
 pub struct Kernel {
     pub now: u64,
     pub threads: Vec<Thread>,
@@ -114,7 +103,8 @@ pub struct Kernel {
     shared: Vec<Signal>,
     /// The tracer has run out of patience, and has said that it cuts transfers short.
     pub may_cut_transfers: bool,
-    pub tally: Tally,
+    /// The interesting things that have happened, so that the tests can tell that they reach them.
+    pub reached: BTreeSet<&'static str>,
 }
 
 pub fn info(signal: i32, code: i32) -> SignalInfo {
@@ -219,7 +209,7 @@ impl Kernel {
             caught,
             shared: Vec::new(),
             may_cut_transfers: false,
-            tally: Tally::default(),
+            reached: BTreeSet::new(),
         }
     }
 
@@ -289,7 +279,7 @@ impl Kernel {
                 let call = thread.call.as_mut().unwrap();
                 (call.is_rewound, call.last_entered, thread.place) = (false, now, Place::Executing);
                 call.was_followed &= thread.stops_at_calls;
-                self.tally.unfollowed_calls += u32::from(thread.is_traced && !thread.stops_at_calls);
+                self.reached.extend((thread.is_traced && !thread.stops_at_calls).then_some(UNFOLLOWED_CALL));
                 if thread.stops_at_calls {
                     let call = call.call();
                     thread.halt(Stop::CallEntry(call));
@@ -317,7 +307,7 @@ impl Kernel {
         if let Some(signal) = thread.arming.and_then(|arming| arming.signal).filter(|_| thread.stops_at_calls) {
             // Only the first thread installs handlers, and the others' are reviewed at looks.
             let taken = thread.mask | if thread.tid == PID { self.caught } else { 0 };
-            let was_followed_throughout = self.tally.unfollowed_calls == 0;
+            let was_followed_throughout = !self.reached.contains(UNFOLLOWED_CALL);
             assert!(taken & bit(signal) == 0 || !was_followed_throughout, "a signal of the program's is ours too");
         }
         match thread.script.pop_front() {
@@ -490,156 +480,5 @@ impl Kernel {
         if is_timed && call.was_followed && !call.is_excused {
             assert!(took < TIMEOUT_NS * 3 / 2, "a wait has taken {took} ns: {call:?}");
         }
-    }
-
-    /// Does what the tracer asks, and checks that the kernel would allow it. Returns whether that has ended the stop.
-    pub fn perform(&mut self, index: usize, action: Action) -> bool {
-        let (tally, thread) = (&mut self.tally, &mut self.threads[index]);
-        let needs_stop = !matches!(
-            action,
-            Action::Interrupt | Action::Arm(_) | Action::Sample(_) | Action::StopSampling | Action::GaveUp(_)
-        );
-        assert!(thread.stop.is_some() || !needs_stop, "{action:?} for a thread that runs");
-        match action {
-            Action::Interrupt => {
-                let is_in_exact_wait =
-                    thread.is_blocked() && thread.call.is_some_and(|call| call.call().kind.restarts_exactly());
-                let is_harmless = thread.stops_at_calls || is_in_exact_wait;
-                assert!(
-                    is_harmless || !self.policy.is_unasked(),
-                    "a stop is forced on a thread that nobody asked to trace"
-                );
-                (thread.is_asked_to_stop, thread.has_flag) = (true, true);
-            }
-            Action::Resume { how, signal } => {
-                assert_eq!(how == Resume::Listen, thread.place == Place::JobStopped);
-                thread.stops_at_calls = how != Resume::Freely;
-                self.leave_stop(index, signal);
-            }
-            Action::Detach { signal } => {
-                tally.detaches += 1;
-                self.detach(index, signal);
-            }
-            Action::SetSignalInfo(info) => thread.taken.as_mut().unwrap().info = info,
-            Action::SetMask(mask) => thread.mask = mask,
-            Action::SetArgument { index, value } => {
-                tally.vetoes += u32::from(value == u64::MAX);
-                thread.arguments[index] = value;
-            }
-            Action::SetResult(result @ 1..) => {
-                tally.carried_on += 1;
-                thread.call.as_mut().unwrap().result = result;
-            }
-            Action::SetResult(_) => {
-                tally.ended_waits += 1;
-                let call = thread.call.as_mut().unwrap();
-                (call.outcome, call.has_timed_out) = (Outcome::Completed, true);
-            }
-            Action::Rewind(_) => {
-                tally.rewinds += 1;
-                let call = thread.call.as_mut().unwrap();
-                assert!(
-                    !call.is_rewound && (call.was_vetoed || call.outcome != Outcome::Completed),
-                    "work is done twice: {call:?}"
-                );
-                call.is_rewound = true;
-            }
-            Action::CancelRewind(result) => {
-                tally.cancelled_rewinds += 1;
-                let call = thread.call.as_mut().unwrap();
-                assert!(std::mem::take(&mut call.is_rewound));
-                call.outcome = if result > 0 { Outcome::Short } else { Outcome::Interrupted };
-                (call.result, call.was_vetoed) = (result.max(0), false);
-            }
-            Action::Arm(arming) => thread.arming = Some(arming),
-            Action::StopSampling => thread.arming = None,
-            Action::Sample(_) => tally.samples += 1,
-            Action::Forward(_) => tally.forwards += 1,
-            Action::GaveUp(_) | Action::ReportShortTransfer => {}
-        }
-        matches!(action, Action::Resume { .. } | Action::Detach { .. })
-    }
-
-    /// The signal that the thread has stopped for is now the first thread's.
-    pub fn forward(&mut self, index: usize) {
-        let signal = self.threads[index].taken.take().unwrap().info.signal();
-        self.threads[index].is_woken_in_vain = true;
-        self.send(0, info(signal, libc::SI_TKILL));
-    }
-
-    fn leave_stop(&mut self, index: usize, signal: i32) {
-        let thread = &mut self.threads[index];
-        thread.stop = None;
-        if let Some(taken) = thread.taken.take() {
-            let expected = if taken.is_ours { 0 } else { taken.info.signal() };
-            assert_eq!(signal, expected, "a signal of the program's is swallowed, or one of ours is delivered");
-            if !taken.is_ours {
-                self.deliver(index, taken);
-            }
-        }
-        let deliverable = self.state(&self.threads[index]).deliverable();
-        self.threads[index].has_flag |= deliverable != 0;
-    }
-
-    /// As by `PTRACE_DETACH`, or by the end of the tracer. Both set the flag of a thread that is stopped.
-    pub fn detach(&mut self, index: usize, signal: i32) {
-        let thread = &mut self.threads[index];
-        assert!(!matches!(thread.stop, Some(Stop::CallEntry(_))), "a thread is let go at the entry to a call");
-        assert_eq!((thread.mask, thread.arguments), (thread.own_mask, ARGUMENTS), "a change is left behind");
-        (thread.is_traced, thread.stops_at_calls, thread.is_asked_to_stop, thread.arming) = (false, false, false, None);
-        if let Some(call) = &mut thread.call {
-            // An ignored signal that is on its way as the tracer ends can no longer be hidden.
-            call.is_excused |=
-                thread.stop.is_none() && thread.has_flag || !thread.signals.is_empty() || !self.shared.is_empty();
-            call.was_followed = false;
-        }
-        if thread.stop.is_some() {
-            thread.has_flag = true;
-            self.leave_stop(index, signal);
-        }
-    }
-
-    pub fn facts(&self, index: usize) -> impl Facts {
-        (self, &self.threads[index])
-    }
-}
-
-impl Facts for (&Kernel, &Thread) {
-    fn signals(&self, tid: u32) -> Option<SignalState> {
-        Some(&self.0.threads[(tid - PID) as usize])
-            .filter(|thread| !thread.is_gone())
-            .map(|thread| self.0.state(thread))
-    }
-
-    fn blocked_call(&self) -> Option<Call> {
-        self.1.call.filter(|_| self.1.is_blocked()).map(|call| call.call())
-    }
-
-    fn usage(&self) -> Usage {
-        Usage { cpu_ns: self.1.cpu_ns, ..Usage::default() }
-    }
-
-    fn has_children(&self) -> bool {
-        false
-    }
-
-    fn is_loading(&self) -> bool {
-        false
-    }
-
-    fn has_own_filter(&self) -> bool {
-        false
-    }
-
-    fn needs_every_call(&self) -> bool {
-        false
-    }
-
-    fn needs_registers(&self) -> bool {
-        true
-    }
-
-    fn is_sampling(&self) -> bool {
-        true
     }
 }
