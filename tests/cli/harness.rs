@@ -103,6 +103,8 @@ impl Scratch {
             .current_dir(self.directory.path())
             .env("PATH", path)
             .env("F", FIXTURES)
+            // Cargo's would have each program's loader make hundreds of system calls.
+            .env_remove("LD_LIBRARY_PATH")
             .stdin(Stdio::null());
         if self.unprivileged {
             command.uid(NOBODY).gid(NOBODY).env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));

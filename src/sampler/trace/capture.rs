@@ -61,6 +61,8 @@ pub struct ThreadSampler {
     switches_at_look: Option<u64>,
     /// That count when its present wait was sampled. If it hasn't changed, the stack hasn't either.
     switches_at_wait: Option<u64>,
+    /// Under `--wall`, time that it was seen runnable and no sample stands for yet.
+    unsampled_running_ns: u64,
     /// For each event, the weight of samples that were skipped while the unwinder was behind.
     deferred: Vec<u64>,
 }
@@ -79,6 +81,7 @@ impl ThreadSampler {
             usage_at_stop: Usage::default(),
             switches_at_look: None,
             switches_at_wait: None,
+            unsampled_running_ns: 0,
             deferred: vec![0; output.events.len()],
         }
     }
@@ -194,7 +197,7 @@ impl ThreadSampler {
                 return self.clock.take_running(now(), outcome == Some(Outcome::Completed));
             }
             Moment::CallEnd => return self.clock.take_in_call(),
-            Moment::Held => return 0,
+            Moment::Ready | Moment::Held => return 0,
             _ => self.clock.take_elapsed(now()),
         };
         if moment == Moment::InCall { self.clock.take_in_call() } else { 0 }
@@ -208,6 +211,13 @@ impl ThreadSampler {
             // Idle threads are looked at seldom, so the ticks since the last look were still the wait's.
             Moment::CallEnd if sampled_wait.is_some() => (now() / tick * tick, true),
             Moment::CallEnd => return,
+            // The next sample may be of a wait, so this time is kept for the next one of the thread at work.
+            Moment::Ready => {
+                let elapsed = self.clock.take_elapsed(now());
+                (self.unsampled_running_ns, output.counts[0]) =
+                    (self.unsampled_running_ns + elapsed, output.counts[0] + elapsed);
+                return;
+            }
             // Waiting for the tracer is no part of the program's time.
             Moment::Held => {
                 self.clock.take_elapsed(now());
@@ -215,7 +225,9 @@ impl ThreadSampler {
             }
             _ => (now(), false),
         };
-        let weight = self.clock.elapsed(time);
+        let is_at_work = matches!(moment, Moment::Interrupted(_)) && !is_waiting;
+        let weight =
+            self.clock.elapsed(time) + if is_at_work { std::mem::take(&mut self.unsampled_running_ns) } else { 0 };
         match tracee.registers() {
             _ if weight == 0 => {}
             _ if is_same_wait => output.emit(Body::StillWaiting { task: self.task, cpu: self.stat.cpu, weight }),

@@ -151,7 +151,7 @@ impl Overflows {
                 Moment::Overflow(fd) => (true, fd == counter.fd()),
                 Moment::InCall | Moment::CallEnd if is_signalling => (counter.ring.is_some(), false),
                 Moment::InCall | Moment::Interrupted(_) => (!counter.is_optional, false),
-                Moment::CallEnd | Moment::Blocked | Moment::Held => (false, false),
+                Moment::CallEnd | Moment::Blocked | Moment::Ready | Moment::Held => (false, false),
             };
             if is_concerned {
                 counter.take_due(has_fired, is_signalling, &mut due);

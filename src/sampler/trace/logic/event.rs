@@ -152,6 +152,8 @@ pub enum Moment {
     /// Stopped at the end of a followed call.
     CallEnd,
     Blocked,
+    /// Runnable, and not to be stopped now.
+    Ready,
     /// Stopped, and waiting for the tracer.
     Held,
 }

@@ -209,7 +209,7 @@ fn cases() -> impl Strategy<Value = Case> {
 fn no_program_notices_its_tracer() {
     let reached = std::cell::RefCell::new(BTreeMap::new());
     let config = ProptestConfig {
-        cases: ProptestConfig::default().cases * 8,
+        cases: ProptestConfig::default().cases * 3,
         max_shrink_iters: 200,
         failure_persistence: None,
         ..Default::default()

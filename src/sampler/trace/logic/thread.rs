@@ -272,10 +272,10 @@ impl Thread {
             }
             (RunState::Held, _) => step.act(Action::Sample(Moment::Held)),
             // One that is stopped again before it has had a CPU would never get on.
-            _ if !look.has_run => {}
+            _ if !look.has_run => step.act(Action::Sample(Moment::Ready)),
             (_, Phase::InCall(_)) => step.act(Action::Sample(Moment::InCall)),
             _ if by_looks && self.calls.saw_running(step) => self.interrupt(step),
-            _ => {}
+            _ => step.act(Action::Sample(Moment::Ready)),
         }
         Some(if by_looks { Pace::EveryTick } else { Pace::Check })
     }
