@@ -118,7 +118,8 @@ fn every_paranoid_level_gives_a_profile_or_the_remedy() {
     let scratch = guest().unprivileged();
     for level in [3, 2, 1, 0, -1] {
         sysctl("perf_event_paranoid", level);
-        let recorded = scratch.record(&format!("{PACE} ./split split 0.5"));
+        // Emulated, the timer's stops for the loader's system calls take a fifth of a second.
+        let recorded = scratch.record(&format!("{PACE} ./split split {}", if level == 3 { 2.0 } else { 0.5 }));
         assert!(recorded.share("main") > 0.7, "{level}: {:#?}", recorded.stacks);
         assert_eq!(recorded.json["events"][0]["via"][0], if level == 3 { "timer" } else { "mmap" });
         let report = scratch.json("pmcprof doctor --json");
