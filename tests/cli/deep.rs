@@ -84,6 +84,14 @@ fn tracing_covers_one_thread_for_as_long_as_it_needs_it() {
 }
 
 #[test]
+fn a_deep_thread_with_too_many_calls_to_follow_is_still_traced_in_user_mode() {
+    let source = "#include \"work.h\"\\nint main(void) { char wide[1 << 20]; while (cpu_seconds() < 1) { (void)!read(0, wide, 8192); SPIN(10000); } }";
+    let recorded = Scratch::after(&format!("printf '{source}' >prog.c; gcc -O2 -I$F prog.c -o prog"))
+        .record("-e cpu-clock:u ./prog </dev/zero");
+    assert!(whole_share(&recorded) > 0.9, "{}", recorded.summary);
+}
+
+#[test]
 fn where_a_thread_cannot_be_traced_its_stacks_stay_cut_and_the_summary_says_why() {
     let recorded = with("timed").record_with("./forbid ptrace pmcprof run ./timed wide 0.5");
     assert!(whole_share(&recorded) < 0.05);
@@ -108,7 +116,7 @@ fn a_program_with_a_sanitizer_is_not_traced_unasked() {
 #[test]
 #[ignore = "needs root"]
 fn a_handed_over_thread_keeps_its_kernel_frames() {
-    let source = "#include \"work.h\"\\nint main(void) { char wide[1 << 20]; while (cpu_seconds() < 1) { (void)!read(0, wide, sizeof wide); SPIN(30000); } }";
+    let source = "#include \"work.h\"\\nint main(void) { char wide[4 << 20]; while (cpu_seconds() < 1.5) { (void)!read(0, wide, sizeof wide); SPIN(1500000); (void)!read(0, wide, sizeof wide); SPIN(1500000); } }";
     let recorded = Scratch::after(&format!("printf '{source}' >prog.c; gcc -O2 -I$F prog.c -o prog"))
         .record("-e cpu-clock ./prog </dev/zero");
     assert!(recorded.share("vfs_read_[k]") > 0.05 && whole_share(&recorded) > 0.9, "{}", recorded.summary);

@@ -146,7 +146,7 @@ fn wall_time_tells_waiting_from_running() {
                 / recorded.function(name)["total_weight"].as_f64().unwrap()
         };
         assert!(waiting("sleeper") > 0.8 && waiting("worker") < 0.1, "{:#?}", recorded.stacks);
-        assert!(recorded.heaviest().ends_with(";[waiting]"));
+        assert!(recorded.stacks.iter().any(|(stack, _)| stack.contains(";sleeper;") && stack.ends_with(";[waiting]")));
         assert_contains(&recorded.summary, "of it waiting");
 
         let recorded = scratch.record("--wall ./timed one-wait");

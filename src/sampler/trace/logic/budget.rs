@@ -4,9 +4,10 @@
 const NANOSECONDS_PER_CALL: u64 = 1_000_000;
 /// Enough for a small program to be followed from start to end.
 const MOST_SAVED_CALLS: u64 = 300;
+/// Each end of a call may have such a delay, so they take about two parts in this many of the time.
+const DELAY_TIME_SHARE: u64 = 20;
 
 /// Decides whether a thread's next system call is followed.
-#[derive(Default)]
 pub struct CallBudget {
     /// The calls so far have used the allowance up to this time.
     spent_until: u64,
@@ -15,6 +16,10 @@ pub struct CallBudget {
 }
 
 impl CallBudget {
+    pub fn new() -> Self {
+        Self { spent_until: 0, granted: MOST_SAVED_CALLS as u32 }
+    }
+
     pub fn allows(&self, now: u64) -> bool {
         self.granted > 0 || self.spent_until <= now
     }
@@ -23,6 +28,11 @@ impl CallBudget {
         let oldest = now.saturating_sub(MOST_SAVED_CALLS * NANOSECONDS_PER_CALL);
         self.spent_until = self.spent_until.clamp(oldest, now) + NANOSECONDS_PER_CALL;
         self.granted = self.granted.saturating_sub(1);
+    }
+
+    /// On a busy machine a stop can cost the thread its CPU. `delay` is how long it then had to wait for one.
+    pub fn charge_delay(&mut self, delay: u64) {
+        self.spent_until += delay * DELAY_TIME_SHARE;
     }
 
     pub fn grant(&mut self, calls: u32) {
@@ -67,7 +77,7 @@ mod tests {
     #[test]
     fn a_burst_of_calls_is_followed_only_up_to_what_was_saved_or_granted() {
         let followed = |interval: u64, granted| {
-            let mut budget = CallBudget::default();
+            let mut budget = CallBudget::new();
             budget.grant(granted);
             (0..10_000).find(|call| {
                 budget.charge(START + call * interval);
@@ -75,6 +85,14 @@ mod tests {
             })
         };
         assert_eq!([followed(0, 0), followed(0, 5000), followed(1_000_000, 0)], [Some(300), Some(4999), None]);
+    }
+
+    #[test]
+    fn a_call_that_cost_the_thread_its_cpu_is_paid_for_by_time() {
+        let mut budget = CallBudget::new();
+        (0..300).for_each(|_| budget.charge(START));
+        budget.charge_delay(3_000_000);
+        assert_eq!([59, 60].map(|milliseconds| budget.allows(START + milliseconds * 1_000_000)), [false, true]);
     }
 
     #[test]

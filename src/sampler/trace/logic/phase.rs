@@ -39,12 +39,14 @@ pub enum Following {
 pub struct Follower {
     phase: Phase,
     budget: CallBudget,
+    /// How long the thread had waited for CPUs when it entered its last followed call.
+    queued_at_entry: u64,
     gets_ignored_signals: bool,
 }
 
 impl Follower {
     pub fn new() -> Self {
-        Self { phase: Phase::Unfollowed(0), budget: CallBudget::default(), gets_ignored_signals: false }
+        Self { phase: Phase::Unfollowed(0), budget: CallBudget::new(), queued_at_entry: 0, gets_ignored_signals: false }
     }
 
     pub fn phase(&self) -> Phase {
@@ -127,6 +129,7 @@ impl Follower {
             Phase::Rewound(attempt, _) => attempt.entered_again(step.now),
             _ => Attempt::new(call, step.now),
         };
+        self.queued_at_entry = step.facts.usage().queued_ns;
         // The program would otherwise begin with its budget spent.
         if !step.facts.is_loading() {
             self.budget.charge(step.own_time());
@@ -161,6 +164,8 @@ impl Follower {
     /// Keeps following a thread whose kind of calls could come to harm otherwise.
     fn note_call(&mut self, call: Call, following: Following) {
         let is_fragile = match call.kind {
+            // No stop is forced on such a thread, and after an ignored signal this transfer can go on.
+            _ if following == Following::AlwaysIfExposed && call.progress.is_some() => false,
             Kind::Transfers { is_large: true } => true,
             kind => following == Following::AlwaysIfExposed && (kind.can_return_early() || kind == Kind::SetsSignals),
         };
@@ -171,6 +176,10 @@ impl Follower {
 
     pub fn exit(&mut self, outcome: Outcome, result: i64, following: Following, step: &mut Step<'_>) {
         let Phase::InCall(attempt) = self.phase else { return };
+        // After a call that waits, the thread would have had to queue without us too.
+        if matches!(attempt.call().kind, Kind::Other | Kind::SetsSignals) && !step.facts.is_loading() {
+            self.budget.charge_delay(step.facts.usage().queued_ns.saturating_sub(self.queued_at_entry));
+        }
         self.settle(attempt, outcome, result, following, step);
         // Another thread may have taken the signal that broke it again, and then no stop shows that here.
         let is_broken_again = attempt.is_restarted() && !attempt.is_vetoed() && outcome.was_waiting();
