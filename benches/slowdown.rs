@@ -6,10 +6,10 @@ use support::{Scratch, spread};
 
 /// Each with its number of rounds.
 const TARGETS: [(&str, usize); 5] = [
-    ("counted split 250000000", 41),
-    ("stops calls 500000", 7),
-    ("stops processes 200", 7),
-    ("stops threads 300", 7),
+    ("counted split 250000000", 15),
+    ("stops calls 500000", 5),
+    ("stops processes 200", 5),
+    ("stops threads 300", 5),
     ("stops threads 3000", 3),
 ];
 const WAYS: [(&str, &str); 4] = [

@@ -20,6 +20,8 @@ impl Scratch {
         let mut command = Command::new("sh");
         command.args(["-ec", script]).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("PMCPROF", env!("CARGO_BIN_EXE_pmcprof"));
+        // Cargo's would have each program's loader make hundreds of system calls.
+        command.env_remove("LD_LIBRARY_PATH");
         command.env("FIXTURES", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"));
         command
     }
