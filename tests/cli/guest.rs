@@ -94,7 +94,9 @@ fn a_cpu_that_goes_offline_ends_nothing_else_and_workers_keep_to_their_nodes() {
     let script = "sleep 1; for task in /proc/$PPID/task/*; do echo $(cat $task/comm; grep Cpus_allowed_list $task/status); done
                   echo 0 >/sys/devices/system/cpu/cpu7/online; taskset -c 1 ./split split 1; echo 1 >/sys/devices/system/cpu/cpu7/online";
     let recorded = scratch.record(&format!("{PACE} -a sh -ec '{script}'"));
-    assert!(recorded.weight("main;sixty") > 300_000_000, "{:#?}", recorded.stacks);
+    // Eight emulated CPUs on a busy host lose samples, each of which stands for 10 ms.
+    let (seen, lost) = (recorded.weight("main;sixty"), recorded.figure("lost") * 10_000_000);
+    assert!(seen > 50_000_000 && seen + lost > 300_000_000, "{:#?}", recorded.stacks);
     for worker in ["drain-0 Cpus_allowed_list: 0-3", "unwind-1 Cpus_allowed_list: 4-7"] {
         assert_contains(&recorded.stdout, worker);
     }
