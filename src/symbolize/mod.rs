@@ -6,6 +6,7 @@
 //! - `panics`: reports a bug in any of the following as an internal error
 //! - `demangle`: linker names into source names
 //! - `elf`: one ELF file's headers, sections and symbols
+//! - `go`: the table of functions that Go programs carry
 //! - `locate`: finds a mapped file and its debug files, with the table of places to look
 //! - `dwarf`: lines, inlined functions and declarations
 //! - `jit`: the lists that JIT compilers keep of their code
@@ -17,6 +18,7 @@ mod disasm;
 mod dwarf;
 mod elf;
 mod frame;
+mod go;
 mod jit;
 mod locate;
 mod names;

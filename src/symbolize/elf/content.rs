@@ -14,7 +14,12 @@ pub const LARGEST_SECTION: u64 = 2 << 30;
 const HUGE_PAGE: usize = 2 << 20;
 
 pub enum Content {
-    File { file: File, stamp: Stamp },
+    /// What is in the file from `start` on. That is 0, unless the file is an archive.
+    File {
+        file: File,
+        stamp: Stamp,
+        start: u64,
+    },
     Memory(Vec<u8>),
 }
 
@@ -58,13 +63,17 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 impl Content {
-    pub fn of(file: File) -> io::Result<Self> {
-        Ok(Self::File { stamp: Stamp::of(&file.metadata()?), file })
+    pub fn of(file: File, start: u64) -> io::Result<Self> {
+        Ok(Self::File { stamp: Stamp::of(&file.metadata()?), file, start })
+    }
+
+    pub fn start(&self) -> u64 {
+        if let Self::File { start, .. } = self { *start } else { 0 }
     }
 
     pub fn size(&self) -> u64 {
         match self {
-            Self::File { stamp, .. } => stamp.size,
+            Self::File { stamp, start, .. } => stamp.size.saturating_sub(*start),
             Self::Memory(bytes) => bytes.len() as u64,
         }
     }
@@ -86,7 +95,7 @@ impl Content {
 
     pub fn is_unchanged(&self) -> bool {
         match self {
-            Self::File { file, stamp } => file.metadata().is_ok_and(|metadata| Stamp::of(&metadata) == *stamp),
+            Self::File { file, stamp, .. } => file.metadata().is_ok_and(|metadata| Stamp::of(&metadata) == *stamp),
             Self::Memory(_) => true,
         }
     }
@@ -98,9 +107,9 @@ impl Content {
         }
         match self {
             Self::Memory(bytes) => Ok(bytes[offset as usize..end as usize].to_vec()),
-            Self::File { file, .. } => {
+            Self::File { file, start, .. } => {
                 let mut bytes = zeroed(size as usize);
-                let read = file.read_exact_at(&mut bytes, offset);
+                let read = file.read_exact_at(&mut bytes, start + offset);
                 if !self.is_unchanged() {
                     return Err(corrupt("the file was overwritten during the run"));
                 }

@@ -1,29 +1,21 @@
 //! An ELF file's headers, and its sections on demand.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use object::read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, Endianness, elf, pod};
 
 use super::content::{Content, LARGEST_SECTION, corrupt, open_regular};
-use crate::address::{FileOffset, LinkAddress};
+use super::segments::Segment;
+use crate::address::LinkAddress;
 
 pub(super) type Elf32 = elf::FileHeader32<Endianness>;
 pub(super) type Elf64 = elf::FileHeader64<Endianness>;
 
 const LARGEST_TABLE_OF_HEADERS: u64 = 64 << 20;
-
-#[derive(Clone, Debug)]
-struct Segment {
-    address: u64,
-    offset: u64,
-    size: u64,
-}
 
 #[derive(Clone, Debug)]
 pub struct Section {
@@ -53,9 +45,9 @@ pub struct ElfFile {
     pub damage: Option<io::Error>,
     pub endian: Endianness,
     pub(super) sections: Vec<Section>,
-    loaded: Vec<Segment>,
-    eh_frame_header: Option<Segment>,
-    interpreter: Option<Segment>,
+    pub(super) loaded: Vec<Segment>,
+    pub(super) eh_frame_header: Option<Segment>,
+    pub(super) interpreter: Option<Segment>,
 }
 
 impl ElfFile {
@@ -64,7 +56,7 @@ impl ElfFile {
     }
 
     pub fn from_file(file: File) -> io::Result<Self> {
-        Self::parse(Content::of(file)?)
+        Self::parse(Content::of(file, 0)?)
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> io::Result<Self> {
@@ -100,7 +92,8 @@ impl ElfFile {
         self.entry = LinkAddress(header.e_entry(endian).into());
         for program in self.table::<Elf::ProgramHeader>(header.e_phoff(endian).into(), header.e_phnum(endian).into())? {
             let (offset, size) = program.file_range(endian);
-            let segment = Segment { address: program.p_vaddr(endian).into(), offset, size };
+            let [is_code, is_writable] = [elf::PF_X, elf::PF_W].map(|flag| program.p_flags(endian).0 & flag.0 != 0);
+            let segment = Segment { address: program.p_vaddr(endian).into(), offset, size, is_code, is_writable };
             match program.p_type(endian) {
                 elf::PT_LOAD => self.loaded.push(segment),
                 elf::PT_GNU_EH_FRAME => self.eh_frame_header = Some(segment),
@@ -109,6 +102,7 @@ impl ElfFile {
                 _ => {}
             }
         }
+        self.loaded.sort_by_key(|segment| !segment.is_code);
         self.damage = self.parse_sections(header).err();
         Ok(())
     }
@@ -174,32 +168,8 @@ impl ElfFile {
         if self.build_id.is_empty() { self.content.stamp() } else { String::new() }
     }
 
-    pub fn link_address(&self, FileOffset(offset): FileOffset) -> Option<LinkAddress> {
-        let segment = self.loaded.iter().find(|segment| offset.wrapping_sub(segment.offset) < segment.size)?;
-        Some(LinkAddress(segment.address.wrapping_add(offset - segment.offset)))
-    }
-
-    pub fn file_offset(&self, LinkAddress(address): LinkAddress) -> Option<FileOffset> {
-        let segment = self.loaded.iter().find(|segment| address.wrapping_sub(segment.address) < segment.size)?;
-        Some(FileOffset(segment.offset.wrapping_add(address - segment.address)))
-    }
-
     pub fn stub_table(&self) -> Option<&Range<u64>> {
         self.find_section(".plt").filter(|section| section.is_code).map(|section| &section.addresses)
-    }
-
-    /// The path of the dynamic loader, from `PT_INTERP`.
-    pub fn interpreter(&self) -> Option<PathBuf> {
-        let path =
-            self.interpreter.as_ref().and_then(|segment| self.content.read(segment.offset, segment.size).ok())?;
-        Some(OsStr::from_bytes(string_at(&path, 0)).into())
-    }
-
-    /// Up to `size` bytes of the loaded image.
-    pub fn bytes_at(&self, LinkAddress(address): LinkAddress, size: u64) -> Option<Vec<u8>> {
-        let segment = self.loaded.iter().find(|segment| address.wrapping_sub(segment.address) < segment.size)?;
-        let skipped = address.wrapping_sub(segment.address);
-        self.content.read(segment.offset.checked_add(skipped)?, size.min(segment.size - skipped)).ok()
     }
 
     /// Where the section that holds `address` starts, or failing that its segment.

@@ -1,6 +1,7 @@
 //! An executable or a library that a target mapped. Its symbols and debug file are loaded on first use.
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -11,6 +12,7 @@ use super::directory::Directory;
 use super::places::SearchPath;
 use crate::address::LinkAddress;
 use crate::symbolize::elf::{ElfFile, RawSymbols, SymbolTable, corrupt, plt, unpack_mini_debug_info};
+use crate::symbolize::go::GoTable;
 
 const SANITIZERS: [&str; 5] = ["asan", "lsan", "tsan", "msan", "hwasan"];
 
@@ -24,6 +26,7 @@ pub struct Binary {
     pub(super) directory: Option<Directory>,
     debug_file: OnceLock<Option<(PathBuf, ElfFile)>>,
     symbols: OnceLock<SymbolTable>,
+    go_table: OnceLock<Option<GoTable>>,
     warnings: Mutex<Vec<String>>,
 }
 
@@ -43,6 +46,7 @@ impl Binary {
             directory,
             debug_file: OnceLock::new(),
             symbols: OnceLock::new(),
+            go_table: OnceLock::new(),
             warnings: Mutex::default(),
         }
     }
@@ -69,9 +73,24 @@ impl Binary {
                 table.adapt_to_vdso(&self.file);
             }
             table.finish();
-            table.add_stubs(plt::stubs(&self.file, &table));
+            let mut unlisted = self.go_functions(&table);
+            unlisted.extend(plt::stubs(&self.file, &table));
+            table.add_stubs(unlisted);
             table
         })
+    }
+
+    /// `None` unless Go built it.
+    pub fn go_table(&self) -> Option<&GoTable> {
+        self.go_table.get_or_init(|| GoTable::read(&self.file)).as_ref()
+    }
+
+    /// The Go functions that were stripped from `symbols`.
+    fn go_functions(&self, symbols: &SymbolTable) -> Vec<(Range<LinkAddress>, String)> {
+        let Some(table) = self.go_table() else { return Vec::new() };
+        let is_listed = |start| symbols.containing(start).is_some_and(|symbol| symbol.is_sized);
+        let stripped = table.functions().filter(|function| !is_listed(function.addresses.start));
+        stripped.map(|function| (function.addresses, function.name.into())).collect()
     }
 
     fn read_symbols(&self, table: &mut SymbolTable) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! The sources of names, and the lookups that ask them in order.
 
 mod from_dwarf;
+mod from_go;
 mod from_symbols;
 mod jit_file;
 mod kernel;
@@ -23,6 +24,7 @@ use crate::symbolize::locate::Binary;
 /// Every source of names for user code, the best first.
 const SOURCES: &[Source] = &[
     Source::Binary(Depth::DebugInfo, from_dwarf::open),
+    Source::Binary(Depth::DebugInfo, from_go::open),
     Source::Binary(Depth::Symbols, from_symbols::open),
     Source::Generated(perf_map::open),
 ];
