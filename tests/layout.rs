@@ -30,7 +30,7 @@ const PARTS: &[(&str, &str)] = &[
     ("symbolize::go", "address profile symbolize::elf"),
     ("symbolize::locate", "address host sampler::stream symbolize::elf symbolize::go"),
     ("symbolize::dwarf", "address profile symbolize::elf symbolize::locate"),
-    ("symbolize::jit", "address host profile symbolize::locate"),
+    ("symbolize::jit", "address host profile symbolize::elf symbolize::locate"),
     (
         "symbolize::names",
         "address host profile symbolize::demangle symbolize::dwarf symbolize::elf symbolize::frame symbolize::jit symbolize::locate",

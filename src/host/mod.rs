@@ -5,6 +5,8 @@
 pub mod cpus;
 mod machine;
 mod maps;
+#[cfg(feature = "cli")]
+mod memory;
 mod task;
 mod thread_files;
 
@@ -15,6 +17,8 @@ use std::path::PathBuf;
 
 pub use machine::*;
 pub use maps::*;
+#[cfg(feature = "cli")]
+pub use memory::*;
 pub use task::*;
 pub use thread_files::*;
 

@@ -8,7 +8,7 @@ use super::chunk::{Chunk, Frame, Function, Header, Note, Sample, SourceStamp, Th
 use super::event::Totals;
 use super::ids::{FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
 use super::limits::{LARGEST_CHUNK, LONGEST_SHORT_TEXT, LONGEST_TEXT, MOST_INLINED_FRAMES, MOST_LABELS, clipped};
-use super::wire::{End, Label, LabelSet, Module, ModuleKind, Run};
+use super::wire::{CutReason, End, Label, LabelSet, Module, ModuleKind, Run};
 
 /// Keeps a chunk far below the size that readers accept.
 const CHUNK_BYTES: usize = LARGEST_CHUNK / 4;
@@ -53,6 +53,8 @@ pub struct Builder {
     earlier_totals: Vec<Totals>,
     totals: Vec<Totals>,
     notes: FxHashSet<String>,
+    /// How often each reason has been given for a location.
+    cuts: FxHashMap<(LocationId, CutReason), u64>,
 }
 
 impl Builder {
@@ -191,6 +193,15 @@ impl Builder {
             self.last_stack.push(((parent, location), stack));
             stack
         })
+    }
+
+    /// Call this for each stack that is cut at `location`. The most frequent reason is, roughly, the one that is stored last.
+    pub fn explain_cut(&mut self, location: LocationId, reason: CutReason) {
+        let count = self.cuts.entry((location, reason)).or_default();
+        *count += 1;
+        if count.is_power_of_two() {
+            self.room_for(8).cuts.push((location, reason));
+        }
     }
 
     /// Takes keys and values in any order. A repeated key keeps its last value.

@@ -2,7 +2,7 @@
 
 use super::event::{EventInfo, Totals};
 use super::ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
-use super::wire::{End, LabelSet, Module, NoteKind, Run};
+use super::wire::{CutReason, End, LabelSet, Module, NoteKind, Run};
 
 /// Entries get their ids from the order in which they appear, across chunks.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +20,7 @@ pub struct Chunk {
     pub names: Vec<(LocationId, Vec<Frame>)>,
     /// An earlier stack and the location on top of it.
     pub stacks: Vec<(StackId, LocationId)>,
+    pub cuts: Vec<(LocationId, CutReason)>,
     pub label_sets: Vec<LabelSet>,
     pub samples: Vec<Sample>,
     /// One for each event. They replace those of earlier chunks.

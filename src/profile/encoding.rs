@@ -69,6 +69,11 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
             parent_step: steps(stacks.iter().map(|(parent, _)| parent.0.into())),
             location: stacks.iter().map(|(_, location)| location.0).collect(),
         }),
+        cuts: chunk
+            .cuts
+            .iter()
+            .map(|&(LocationId(location), reason)| wire::Cut { location, reason: reason.into() })
+            .collect(),
         label_sets: chunk.label_sets.clone(),
         samples: Some(wire::Samples {
             microseconds_step: steps(samples.iter().map(|sample| sample.microseconds)),
@@ -139,6 +144,7 @@ pub fn decode(chunk: wire::Chunk) -> Option<Chunk> {
         locations: locations.module.into_iter().map(ModuleId).zip(sums(locations.address_step)).collect(),
         names: ids(names.location_step, LocationId).zip(names.frame_count).map(name).collect(),
         stacks: ids(stacks.parent_step, StackId).zip(stacks.location.into_iter().map(LocationId)).collect(),
+        cuts: chunk.cuts.iter().map(|cut| (LocationId(cut.location), cut.reason())).collect(),
         label_sets: chunk.label_sets,
         samples: sums(microseconds_step).enumerate().map(sample).collect(),
         totals: chunk.totals.into_iter().map(totals).collect(),

@@ -26,7 +26,7 @@ pub use ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, Run
 pub use matching::programs_by_weight;
 pub use model::{EventSummary, Profile, Tally, TallyKey};
 pub use sum::{Purpose, Sum};
-pub use wire::{End, Module, ModuleKind, NoteKind};
+pub use wire::{CutReason, End, Module, ModuleKind, NoteKind};
 
 use std::borrow::Cow;
 use std::fmt::Write;

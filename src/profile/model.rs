@@ -7,12 +7,14 @@ use rustc_hash::FxHashMap;
 use super::chunk::{Frame, Function, Header, Note, Sample, SourceStamp, Thread};
 use super::event::{EventInfo, Totals};
 use super::ids::{EventId, FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
-use super::wire::{End, LabelSet, Module, ModuleKind, Run};
+use super::wire::{CutReason, End, LabelSet, Module, ModuleKind, Run};
 
 #[derive(Clone, Debug)]
 pub struct Location {
     pub module: ModuleId,
     pub address: u64,
+    /// For the stacks that are cut here.
+    pub cut_reason: CutReason,
     /// Its part of `Profile::frames`.
     pub(super) frames: Range<u32>,
 }
@@ -207,7 +209,7 @@ impl Profile {
     fn name_by_address(&mut self) {
         let mut known = FxHashMap::default();
         for location in self.locations.ids() {
-            let Location { module, address, ref frames } = self.locations[location];
+            let Location { module, address, ref frames, .. } = self.locations[location];
             if frames.is_empty() {
                 let function = *known.entry((module, address)).or_insert_with(|| {
                     let name = self.modules[module].address_name(address);

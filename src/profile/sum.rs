@@ -186,9 +186,10 @@ impl Profile {
             file: ids.files[frame.file],
             line: frame.line,
         }));
-        self.locations.extend(part.locations.iter().map(|Location { module, address, frames }| Location {
+        self.locations.extend(part.locations.iter().map(|Location { module, address, cut_reason, frames }| Location {
             module: shifted(*module, modules),
             address: *address,
+            cut_reason: *cut_reason,
             frames: frames.start + first_frame..frames.end + first_frame,
         }));
         self.stacks.extend(part.stacks.iter().skip(StackId::ROOTS).map(|stack| Stack {

@@ -3,6 +3,7 @@
 use super::chunk::{Chunk, Frame, Sample, Thread};
 use super::ids::{Id, Table, ThreadId};
 use super::model::{EventSummary, Location, Profile, Stack, Tally};
+use super::wire::CutReason;
 
 /// A chunk refers to something that doesn't exist, or has an entry that no recorder writes.
 #[derive(Debug, PartialEq, Eq)]
@@ -39,7 +40,10 @@ impl Profile {
         self.end = chunk.end.or(self.end.take());
         self.summaries.iter_mut().zip(chunk.totals).for_each(|(summary, totals)| summary.totals = totals);
         for (module, address) in chunk.locations {
-            self.locations.push(Location { module, address, frames: 0..0 });
+            self.locations.push(Location { module, address, cut_reason: CutReason::Unknown, frames: 0..0 });
+        }
+        for (location, reason) in chunk.cuts {
+            self.locations[location].cut_reason = reason;
         }
         for (location, frames) in chunk.names {
             self.set_frames(location, &frames);
@@ -85,6 +89,7 @@ impl Profile {
             && new.functions.iter().all(|entry| module(entry.module) && file(entry.file))
             && new.locations.iter().all(|&(id, _)| module(id))
             && new.names.iter().all(|(id, frames)| location(*id) && frames.iter().all(frame))
+            && new.cuts.iter().all(|&(id, _)| location(id))
             && new_stacks.all(|(own, &(parent, top))| parent.index() < own && location(top))
             && new.label_sets.iter().all(|set| set.labels.is_sorted_by(|a, b| a.key < b.key))
             && new.samples.iter().all(sample)

@@ -40,6 +40,31 @@ pub struct Chunk {
     pub note_kinds: Vec<i32>,
     #[prost(message, repeated, tag = "16")]
     pub label_sets: Vec<LabelSet>,
+    #[prost(message, repeated, tag = "17")]
+    pub cuts: Vec<Cut>,
+}
+
+/// Why the stacks that are cut at a location go no further. A later entry replaces an earlier one.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Cut {
+    #[prost(uint32, tag = "1")]
+    pub location: u32,
+    #[prost(enumeration = "CutReason", tag = "2")]
+    pub reason: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, prost::Enumeration)]
+pub enum CutReason {
+    /// The file gives no reason, or one that this release doesn't know.
+    Unknown = 0,
+    /// The stack goes on above what was copied.
+    TooDeep = 1,
+    /// The way to the caller leads through another stack, or below the stack pointer.
+    OtherMemory = 2,
+    /// Nothing of the stack was copied.
+    NoStack = 3,
+    NoUnwindData = 4,
+    WrongUnwindData = 5,
 }
 
 /// What a note is about.

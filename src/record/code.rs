@@ -1,20 +1,20 @@
-//! Turns addresses into the profile's locations, and answers the unwinder's questions about them.
-//! Each distinct address is worked out once.
+//! Turns addresses into the profile's locations. Each distinct address is worked out once.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::files::{Backing, JitId};
+use super::files::Backing;
 use super::jit::Jits;
 use super::naming::{Job, Naming, Subject};
-use super::processes::{AddressSpace, Process};
-use super::rules::Rules;
-use crate::address::{FileOffset, LinkAddress, RuntimeAddress};
+use super::processes::Process;
+use super::rules::{Decision, Rules};
+use super::sites::{FilePlace, Site, SiteTable};
+use crate::address::{LinkAddress, RuntimeAddress};
 use crate::profile::{self, Builder, LocationId, Module, ModuleId, ModuleKind, Note, NoteKind};
 use crate::symbolize::Binary;
-use crate::unwind::{CallSite, Code, CodeAddress, Prologue, Rule};
+use crate::unwind::{CallSite, Rule};
 
 pub const KERNEL_MODULE: &str = "[kernel]";
 
@@ -25,40 +25,6 @@ struct Image {
     is_program: bool,
     module: Option<ModuleId>,
     rules: Option<Rules>,
-    call_sites: FxHashMap<FileOffset, CallSite>,
-}
-
-/// An instruction in a stack.
-#[derive(Clone, Copy)]
-pub struct Site {
-    pub location: LocationId,
-    rule: u32,
-}
-
-const OPAQUE_RULE: u32 = 0;
-const GENERATED_RULE: u32 = 1;
-
-/// Every instruction seen so far, and how to unwind from it.
-#[derive(Clone)]
-pub struct SiteTable {
-    sites: FxHashMap<(usize, FileOffset), Site>,
-    rules: Vec<Rule>,
-}
-
-impl Default for SiteTable {
-    fn default() -> Self {
-        Self { sites: FxHashMap::default(), rules: vec![Rule::Opaque, Rule::Unlisted(Prologue::UNKNOWN)] }
-    }
-}
-
-impl SiteTable {
-    pub fn site(&self, image: usize, offset: FileOffset) -> Option<Site> {
-        self.sites.get(&(image, offset)).copied()
-    }
-
-    pub fn rule(&self, site: Site) -> &Rule {
-        &self.rules[site.rule as usize]
-    }
 }
 
 pub struct Images {
@@ -66,8 +32,6 @@ pub struct Images {
     by_binary: FxHashMap<usize, usize>,
     unreadable: FxHashMap<PathBuf, usize>,
     pub table: Arc<SiteTable>,
-    /// Most instructions have one of a few hundred rules, which then stay in the cache.
-    rule_numbers: FxHashMap<Rule, u32>,
     /// Kernel addresses, and those outside any mapping.
     bare_locations: FxHashMap<RuntimeAddress, LocationId>,
     pub jits: Jits,
@@ -81,7 +45,6 @@ impl Images {
             by_binary: FxHashMap::default(),
             unreadable: FxHashMap::default(),
             table: Arc::default(),
-            rule_numbers: FxHashMap::default(),
             bare_locations: FxHashMap::default(),
             jits: Jits::default(),
             naming,
@@ -99,14 +62,7 @@ impl Images {
             Backing::Unreadable(reason) => (*self.unreadable.entry(path.clone()).or_insert(next), path, Err(reason)),
         };
         if index == next {
-            self.images.push(Image {
-                path,
-                binary,
-                is_program,
-                module: None,
-                rules: None,
-                call_sites: FxHashMap::default(),
-            });
+            self.images.push(Image { path, binary, is_program, module: None, rules: None });
         }
         Some(index)
     }
@@ -140,38 +96,40 @@ impl Images {
     pub fn start_over(&mut self, naming: Naming) {
         self.images.iter_mut().for_each(|image| (image.module, image.rules) = (None, None));
         self.bare_locations.clear();
-        self.rule_numbers.clear();
         self.jits.forget_locations();
         (self.table, self.naming) = (Arc::default(), naming);
     }
 
     pub fn take_warnings(&self) -> impl Iterator<Item = String> {
-        self.images.iter().filter_map(|image| image.rules.as_ref()).flat_map(|rules| rules.binary.take_warnings())
+        self.images.iter().filter_map(|image| image.rules.as_ref()).flat_map(|rules| rules.binary().take_warnings())
     }
 
-    fn new_site(&mut self, index: usize, offset: FileOffset, builder: &mut Builder) -> Site {
-        let (image, table) = (&mut self.images[index], Arc::make_mut(&mut self.table));
-        let module = image.module(builder);
-        let site = match image.rules_at(offset) {
-            Some((rules, address)) => {
-                let decision = rules.decide(address);
-                let location = builder.add_location(module, decision.named_at.0);
-                let subject = Subject::Binary {
-                    binary: rules.binary.clone(),
-                    address: decision.named_at,
-                    unwind_range: decision.unwind_range,
-                };
-                self.naming.submit(Job { location, module, subject });
-                let rule = *self.rule_numbers.entry(decision.rule).or_insert_with_key(|rule| {
-                    table.rules.push(rule.clone());
-                    table.rules.len() as u32 - 1
-                });
-                Site { location, rule }
-            }
-            None => Site { location: builder.add_location(module, offset.0), rule: OPAQUE_RULE },
+    /// The table, to add to it. Workers have given it back by then, so it isn't copied.
+    pub fn table_mut(&mut self) -> &mut SiteTable {
+        Arc::make_mut(&mut self.table)
+    }
+
+    /// `None` if the file can't be read, or the place is in none of its segments.
+    pub fn rules_at(&mut self, (index, offset): FilePlace) -> Option<(&mut Rules, LinkAddress)> {
+        let image = &mut self.images[index];
+        let binary = image.binary.as_ref().ok()?;
+        let address = binary.file.link_address(offset)?;
+        Some((image.rules.get_or_insert_with(|| Rules::new(binary.clone())), address))
+    }
+
+    pub fn new_site(&mut self, place: FilePlace, is_in_call: bool, builder: &mut Builder) -> Site {
+        let module = self.images[place.0].module(builder);
+        let Some((rules, address)) = self.rules_at(place) else {
+            let location = builder.add_location(module, place.1.0);
+            return self.table_mut().add(Some(place), location, CallSite::Unchecked, Rule::Opaque);
         };
-        table.sites.insert((index, offset), site);
-        site
+        let Decision { rule, unwind_range, named_at } = rules.decide(address, is_in_call);
+        let call =
+            if is_in_call { rules.call_site(LinkAddress(address.0.wrapping_add(1))) } else { CallSite::NotACall };
+        let location = builder.add_location(module, named_at.0);
+        let subject = Subject::Binary { binary: rules.binary().clone(), address: named_at, unwind_range };
+        self.naming.submit(Job { location, module, subject });
+        self.table_mut().add(Some(place), location, call, rule)
     }
 }
 
@@ -194,58 +152,5 @@ impl Image {
             }
             builder.add_module(module)
         })
-    }
-
-    fn rules_at(&mut self, offset: FileOffset) -> Option<(&Rules, LinkAddress)> {
-        let binary = self.binary.as_ref().ok()?;
-        let address = binary.file.link_address(offset)?;
-        Some((self.rules.get_or_insert_with(|| Rules::new(binary.clone())), address))
-    }
-}
-
-/// One process's code at one moment.
-pub struct ProcessCode<'a> {
-    pub images: &'a mut Images,
-    pub builder: &'a mut Builder,
-    pub space: &'a AddressSpace,
-    pub jit: Option<JitId>,
-    pub time: u64,
-}
-
-impl Code for ProcessCode<'_> {
-    type Frame = Site;
-
-    fn frame(&mut self, address: CodeAddress) -> Option<Site> {
-        let address = address.instruction();
-        let region = self.space.find(address)?;
-        let Some(image) = region.image else {
-            let location = self.images.jits.location(self.jit, address, self.time, self.builder);
-            return Some(Site { location, rule: GENERATED_RULE });
-        };
-        let offset = region.file_offset(address);
-        let known = self.images.table.site(image, offset);
-        Some(known.unwrap_or_else(|| self.images.new_site(image, offset, self.builder)))
-    }
-
-    fn rule(&self, site: Site) -> &Rule {
-        self.images.table.rule(site)
-    }
-
-    fn call_site(&mut self, address: RuntimeAddress) -> CallSite {
-        let Some(region) = self.space.find(address) else { return CallSite::NotACall };
-        let Some(image) = region.image.map(|index| &mut self.images.images[index]) else { return CallSite::Unreadable };
-        let offset = region.file_offset(address);
-        // Kept relative to the return address, since processes load a file at different places.
-        let relative = image.call_sites.get(&offset).copied().unwrap_or_else(|| {
-            let site = image
-                .rules_at(offset)
-                .map_or(CallSite::Unreadable, |(rules, address)| rules.call_site(address, RuntimeAddress(0)));
-            image.call_sites.insert(offset, site);
-            site
-        });
-        match relative {
-            CallSite::Direct(distance) => CallSite::Direct(RuntimeAddress(address.0.wrapping_add(distance.0))),
-            other => other,
-        }
     }
 }

@@ -102,5 +102,5 @@ impl Feed {
 fn stack_bytes(record: &Record) -> usize {
     let Body::Sample(sample) = &record.body else { return 0 };
     let Some(user) = &sample.user else { return 0 };
-    user.stack.len() + user.other_stack.as_ref().map_or(0, |(_, stack)| stack.len())
+    user.stack.len() + user.other_memory.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
 }

@@ -22,10 +22,17 @@ pub type JitId = u32;
 pub enum Item {
     Record(Record),
     Mapped(Box<Mapping>, Backing),
-    JitStarted { pid: u32, id: JitId },
+    /// `parent` is the process that it was forked from, and the time of that.
+    JitStarted {
+        pid: u32,
+        id: JitId,
+        parent: Option<(JitId, u64)>,
+    },
     JitGrew(JitId, JitUpdate),
     JitEnded(JitId),
-    EndRun { is_cut_short: bool },
+    EndRun {
+        is_cut_short: bool,
+    },
     Finish(Conclusion),
 }
 
@@ -83,16 +90,20 @@ fn is_vdso(mapping: &Mapping) -> bool {
 impl Files {
     fn take(&mut self, record: Record) {
         match record.body {
+            Body::Map(mapping) if JitFile::is_list(&mapping.path) => {
+                self.watch_jit(mapping.task, None).add_list(mapping.task.tid, &mapping.path);
+            }
             Body::Map(mapping) => {
                 let backing = self.backing(&mapping, record.time);
                 if matches!(backing, Backing::Generated) && mapping.path.as_os_str() != "[vsyscall]" {
-                    self.watch_jit(mapping.task);
+                    self.watch_jit(mapping.task, None);
                 }
                 self.items.push(Item::Mapped(mapping, backing));
             }
             Body::Fork { child, parent } if self.jits.contains_key(&parent.pid) => {
+                let parent = self.jits.get(&parent.pid).map(|(id, _)| (*id, record.time));
                 self.items.push(Item::Record(record));
-                self.watch_jit(child);
+                self.watch_jit(child, parent);
             }
             Body::Exec { task: Task { pid, .. }, .. } | Body::ProcessEnd { pid } => {
                 if let Some((id, mut file)) = self.jits.remove(&pid) {
@@ -105,12 +116,13 @@ impl Files {
         }
     }
 
-    fn watch_jit(&mut self, Task { pid, tid }: Task) {
-        self.jits.entry(pid).or_insert_with(|| {
+    fn watch_jit(&mut self, Task { pid, tid }: Task, parent: Option<(JitId, u64)>) -> &mut JitFile {
+        let (_, file) = self.jits.entry(pid).or_insert_with(|| {
             self.next_jit += 1;
-            self.items.push(Item::JitStarted { pid, id: self.next_jit });
+            self.items.push(Item::JitStarted { pid, id: self.next_jit, parent });
             (self.next_jit, JitFile::of_process(pid, tid))
         });
+        file
     }
 
     fn backing(&mut self, mapping: &Mapping, time: u64) -> Backing {

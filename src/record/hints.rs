@@ -1,17 +1,20 @@
 //! Tells the sampler which threads need more than it is giving them.
 
+use std::ops::Range;
 use std::sync::mpsc::Sender;
 
 use rustc_hash::FxHashMap;
 
+use super::other_stacks::OtherStacks;
+use crate::profile::CutReason;
 use crate::sampler::stream::{Hint, HugeFrame, Sample, Taken, Task};
 use crate::sampler::target::Signals;
-use crate::unwind::{Stop, Word};
+use crate::unwind::{Reads, Stop, Word};
 
 /// A stack that uses less than this would fit in a ring with room to spare.
 const SHALLOW_BYTES: u64 = 24 << 10;
-/// At the default rate, a second's worth.
-const SHALLOW_SAMPLES_TO_LEAVE: u32 = 1000;
+/// Samples that tracing hasn't made whole. At the default rate, a second's worth.
+const USELESS_SAMPLES_TO_LEAVE: u32 = 1000;
 /// Stacks that stay cut when they are read whole were cut by something else than their depth.
 const CUT_SAMPLES_TO_LEAVE: u32 = 100;
 
@@ -24,14 +27,45 @@ const LONGEST_CUT_RUN: u32 = 50;
 const FRAME_MARGIN: u64 = 4 << 10;
 const SAMPLES_TO_TRUST_A_FRAME: u32 = 16;
 
+/// A frame pointer that points further above the stack pointer than this is data.
+const LARGEST_GUESSED_STACK: u64 = 8 << 20;
+
 /// How one sample's unwinding went.
 pub struct Unwound {
     pub stop: Stop,
-    /// Whether unwind data, and not a guess, led to the last read.
-    pub is_certain: bool,
-    /// How far above the stack pointer it read.
-    pub reach: u64,
-    pub from_huge_frame: Vec<Word>,
+    /// The copy that starts at the stack pointer.
+    pub copied: Range<u64>,
+    pub reads: Reads,
+}
+
+impl Unwound {
+    fn is_long(&self) -> bool {
+        self.copied.end - self.copied.start > SHALLOW_BYTES
+    }
+
+    /// The address where it stopped, if a copy of that would have let it go on.
+    fn missed(&self) -> Option<u64> {
+        let Stop::NotCopied { address, is_guess } = self.stop else { return None };
+        let is_further_up = address.wrapping_sub(self.copied.start) < LARGEST_GUESSED_STACK;
+        // A sample at the first touch of a new stack page has no stack, however shallow it is.
+        (!self.copied.is_empty() && (!is_guess || self.is_long() && is_further_up)).then_some(address)
+    }
+
+    /// `None` if the stack is whole.
+    pub fn cut_reason(&self) -> Option<CutReason> {
+        let is_elsewhere = |address: u64| address.wrapping_sub(self.copied.start) >= LARGEST_GUESSED_STACK;
+        Some(match self.stop {
+            Stop::Outermost => return None,
+            Stop::NotCopied { .. } if self.copied.is_empty() => CutReason::NoStack,
+            Stop::NotCopied { .. } => match self.missed() {
+                Some(address) if is_elsewhere(address) || !self.is_long() => CutReason::OtherMemory,
+                Some(_) => CutReason::TooDeep,
+                None => CutReason::NoUnwindData,
+            },
+            Stop::NoUnwindData => CutReason::NoUnwindData,
+            Stop::Invalid => CutReason::WrongUnwindData,
+        })
+    }
 }
 
 #[derive(Default)]
@@ -40,9 +74,10 @@ struct History {
     cuts: u64,
     cut_run: u32,
     is_deep: bool,
-    shallow_run: u32,
+    useless_run: u32,
     traced_cut_run: u32,
     largest_frame: LargestFrame,
+    other_stacks: OtherStacks,
 }
 
 /// Follows a traced thread's largest frame.
@@ -58,7 +93,7 @@ struct LargestFrame {
 impl LargestFrame {
     /// Gives what to leave out of the copies from now on, if that has changed.
     fn add(&mut self, stop: Stop, reads: &[Word]) -> Option<Option<HugeFrame>> {
-        if stop == Stop::StackEnded && std::mem::take(&mut self.is_skipped) {
+        if matches!(stop, Stop::NotCopied { .. }) && std::mem::take(&mut self.is_skipped) {
             self.has_misled = true;
             return Some(None);
         }
@@ -87,9 +122,11 @@ impl History {
 
     /// Takes a traced sample of a deep thread. Returns whether tracing has stopped being of use.
     fn add_traced(&mut self, unwound: &Unwound) -> bool {
-        self.shallow_run = if unwound.reach < SHALLOW_BYTES { self.shallow_run + 1 } else { 0 };
+        let is_beyond_ring = unwound.reads.reach >= SHALLOW_BYTES || unwound.reads.copies > 1;
+        let has_gained = is_beyond_ring && unwound.stop == Stop::Outermost;
+        self.useless_run = if has_gained { 0 } else { self.useless_run + 1 };
         self.traced_cut_run = if unwound.stop == Stop::Outermost { 0 } else { self.traced_cut_run + 1 };
-        self.shallow_run == SHALLOW_SAMPLES_TO_LEAVE || self.traced_cut_run == CUT_SAMPLES_TO_LEAVE
+        self.useless_run == USELESS_SAMPLES_TO_LEAVE || self.traced_cut_run == CUT_SAMPLES_TO_LEAVE
     }
 }
 
@@ -110,13 +147,11 @@ impl Hints {
     }
 
     pub fn observe(&mut self, sample: &Sample, unwound: &Unwound, has_sanitizer: impl FnOnce() -> bool) {
-        let (task, copied) = (sample.task, sample.user.as_ref().map_or(0, |user| user.stack.len()) as u64);
+        let task = sample.task;
         let hint = match sample.taken {
             Taken::Ring => {
-                // A sample at the first touch of a new stack page has no stack, however shallow it is.
-                let is_cut =
-                    unwound.stop == Stop::StackEnded && copied > 0 && (unwound.is_certain || copied > SHALLOW_BYTES);
-                let has_become_deep = self.threads.entry(task.tid).or_default().add(is_cut, copied > SHALLOW_BYTES);
+                let history = self.threads.entry(task.tid).or_default();
+                let has_become_deep = history.add(unwound.missed().is_some(), unwound.is_long());
                 has_become_deep.then(|| if has_sanitizer() { Hint::Sanitized(task) } else { Hint::Deep(task) })
             }
             _ if self.spares_sanitizers && has_sanitizer() => Some(Hint::Sanitized(task)),
@@ -131,12 +166,19 @@ impl Hints {
         if let Some(hint) = hint {
             self.send(hint);
         }
-        if sample.taken == Taken::Stopped {
-            let largest_frame = &mut self.threads.entry(task.tid).or_default().largest_frame;
-            if let Some(huge_frame) = largest_frame.add(unwound.stop, &unwound.from_huge_frame) {
-                self.send(Hint::HugeFrame(task, huge_frame));
-            }
-        }
+        let Some(user) = sample.user.as_ref().filter(|_| sample.taken != Taken::Ring) else { return };
+        let history = self.threads.entry(task.tid).or_default();
+        let was_skipping = history.largest_frame.is_skipped;
+        let huge_frame = (sample.taken == Taken::Stopped)
+            .then(|| history.largest_frame.add(unwound.stop, &unwound.reads.from_huge_frame));
+        let read = user.other_memory.iter().zip(1..64).filter(|(_, index)| unwound.reads.copies >> index & 1 != 0);
+        let missed = unwound.missed().filter(|_| !was_skipping);
+        let other = history.other_stacks.add(read.map(|((start, _), _)| *start), missed, unwound.copied.start);
+        let huge_frame = huge_frame.flatten().map(|frame| Hint::HugeFrame(task, frame));
+        huge_frame
+            .into_iter()
+            .chain(other.map(|other| Hint::OtherMemory(task, other)))
+            .for_each(|hint| self.send(hint));
     }
 
     fn send(&self, hint: Hint) {
@@ -169,7 +211,7 @@ mod tests {
         assert_eq!(hints(Stop::Outermost, &[]), []);
         let huge_frame = HugeFrame { inside: 0x11_000..0x2f_000, return_addresses: reads.to_vec() };
         assert_eq!(hints(Stop::Outermost, &reads), [Some(huge_frame)]);
-        assert_eq!(hints(Stop::StackEnded, &[]), [None]);
+        assert_eq!(hints(Stop::NotCopied { address: 0x20_000, is_guess: false }, &[]), [None]);
         assert_eq!(hints(Stop::Outermost, &reads), []);
     }
 }

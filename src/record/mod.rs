@@ -11,10 +11,13 @@ mod idle;
 mod jit;
 pub mod live;
 mod naming;
+mod other_stacks;
 mod pipeline;
+mod process_code;
 mod processes;
 mod rules;
 mod sink;
+mod sites;
 #[cfg(test)]
 mod tests;
 mod unwinding;

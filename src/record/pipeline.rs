@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::code::{Images, ProcessCode};
+use super::code::Images;
 use super::feed::{Conclusion, Gauges};
 use super::files::Item;
 use super::hints::Hints;
 use super::idle::Idle;
+use super::jit::JitProcess;
 use super::naming::Naming;
+use super::process_code::ProcessCode;
 use super::processes::{Processes, Region};
 use super::unwinding::{Batch, Job, unwind_sample};
 use super::{Sink, StartError};
@@ -20,7 +22,7 @@ use crate::profile::{self, Builder, EventId, Header, LabelSetId, ModuleKind, Not
 use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample, Taken, Way};
 use crate::symbolize::KernelSymbols;
 use crate::threads::{NoThread, NumaPool};
-use crate::unwind::{Code, CodeAddress, Stop};
+use crate::unwind::{Code, CodeAddress};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// A live profile starts over at this many entries, some tens of megabytes.
@@ -112,7 +114,10 @@ impl<S: Sink> Pipeline<S> {
                 process.has_sanitizer = None;
                 process.space.insert(Region { range: mapping.range, offset: mapping.offset, image });
             }
-            Item::JitStarted { pid, id } => self.processes.get(pid).jit = Some(id),
+            Item::JitStarted { pid, id, parent } => {
+                self.processes.get(pid).jit = Some(id);
+                self.images.jits.start(id, parent);
+            }
             Item::JitGrew(id, update) => self.images.jits.grow(id, update, &mut self.builder),
             Item::JitEnded(id) => self.images.jits.end(id, &mut self.builder),
             Item::EndRun { is_cut_short } => {
@@ -200,15 +205,19 @@ impl<S: Sink> Pipeline<S> {
     fn finish_job(&mut self, Job { sample, time, space, jit, stack }: Job) {
         let Self { builder, images, .. } = self;
         let process = self.processes.get(sample.task.pid);
-        let stack =
-            stack.or_else(|| unwind_sample(&sample, &mut ProcessCode { images, builder, space: &space, jit, time }));
+        let is_32_bit = sample.user.as_ref().is_some_and(|user| user.is_32_bit);
+        let jit = JitProcess { id: jit, task: sample.task, is_32_bit, time };
+        let stack = stack.or_else(|| unwind_sample(&sample, &mut ProcessCode { images, builder, space: &space, jit }));
         let (mut locations, mut is_whole) = (Vec::new(), true);
         if let Some(((sites, unwound), user)) = stack.zip(sample.user.as_ref()) {
             self.hints.observe(&sample, &unwound, || images.has_sanitizer(process));
-            is_whole = unwound.stop == Stop::Outermost;
             locations.extend(sites.iter().rev().map(|site| site.location));
             if sites.is_empty() {
                 locations.push(images.unmapped_location(user.pc, builder));
+            }
+            if let Some(reason) = unwound.cut_reason() {
+                is_whole = false;
+                builder.explain_cut(locations[0], reason);
             }
         }
         if self.idle.is_idle(&sample) {
@@ -241,7 +250,8 @@ impl<S: Sink> Pipeline<S> {
     fn add_calls(&mut self, CountedCalls { event, task, cpu, callee, caller, count }: CountedCalls, time: u64) {
         let Self { builder, images, .. } = self;
         let process = self.processes.get(task.pid);
-        let mut code = ProcessCode { images, builder, space: &process.space, jit: process.jit, time };
+        let jit = JitProcess { id: process.jit, task, is_32_bit: false, time };
+        let mut code = ProcessCode { images, builder, space: &process.space, jit };
         let Some(callee) = code.frame(CodeAddress::Interrupted(callee)) else { return };
         let caller = caller.and_then(|address| code.frame(CodeAddress::Return(address)));
         let stack = builder.stack(false, caller.into_iter().chain([callee]).map(|site| site.location));
@@ -275,6 +285,7 @@ impl<S: Sink> Pipeline<S> {
         self.last_flush = Instant::now();
         self.images.naming.collect(Duration::ZERO, &mut self.builder);
         self.images.jits.name_waiting(&mut self.builder);
+        self.images.jits.forget_instructions();
         self.images.take_warnings().for_each(|warning| self.builder.note(Note::new(NoteKind::Symbols, warning)));
         for chunk in self.builder.take_chunks() {
             // The sink keeps its own errors from here on.

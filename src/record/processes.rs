@@ -50,6 +50,12 @@ impl AddressSpace {
         self.0.iter().filter_map(|region| region.image)
     }
 
+    /// The image that is mapped at `address`, and the position in its file.
+    pub fn in_file(&self, address: RuntimeAddress) -> Option<(usize, FileOffset)> {
+        let region = self.find(address)?;
+        Some((region.image?, region.file_offset(address)))
+    }
+
     pub fn find(&self, address: RuntimeAddress) -> Option<&Region> {
         self.0
             .get(self.0.partition_point(|region| region.range.end <= address))

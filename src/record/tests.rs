@@ -46,7 +46,7 @@ fn map(pid: u32, path: &str) -> Body {
 
 fn sample(pid: u32, pc: u64, weight: u64) -> Body {
     let (pc, registers) = (RuntimeAddress(pc), [0; REGISTER_COUNT]);
-    let user = Some(UserState { is_32_bit: false, pc, registers, stack: Vec::new(), other_stack: None });
+    let user = Some(UserState { is_32_bit: false, pc, registers, stack: Vec::new(), other_memory: Vec::new() });
     let (task, taken, kernel) = (task(pid), Taken::Stopped, Vec::new());
     Body::Sample(Box::new(Sample { event: 0, task, cpu: 0, weight, progress: None, counter: 0, taken, kernel, user }))
 }

@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use super::code::{Site, SiteTable};
 use super::files::JitId;
 use super::hints::Unwound;
 use super::processes::AddressSpace;
+use super::sites::{Site, SiteTable};
 use crate::address::RuntimeAddress;
 use crate::sampler::stream::{Sample, Taken};
-use crate::unwind::{self, CallSite, Code, CodeAddress, Registers, Rule, Stack};
+use crate::unwind::{self, CallSite, Code, CodeAddress, Inference, Place, Registers, Rule, Stack};
 
 /// A sample, with its process as it was then.
 pub struct Job {
@@ -33,16 +33,17 @@ pub struct Batch {
 pub fn unwind_sample(sample: &Sample, code: &mut impl Code<Frame = Site>) -> Option<(Vec<Site>, Unwound)> {
     let user = sample.user.as_ref()?;
     let abi = unwind::arch::abi(user.is_32_bit);
-    let (other_address, other) = user.other_stack.as_ref().map_or((0, &[][..]), |(address, stack)| (*address, stack));
-    let copies = [(user.registers[usize::from(abi.stack_pointer)], user.stack.as_slice()), (other_address, other)];
+    let others = user.other_memory.iter().map(|(address, bytes)| (*address, bytes.as_slice()));
+    let stack_pointer = user.registers[usize::from(abi.stack_pointer)];
+    let copies: Vec<_> = [(stack_pointer, user.stack.as_slice())].into_iter().chain(others).collect();
     let (stack, mut registers) = (Stack::new(&copies), Registers::new(user.registers));
     if sample.taken == (Taken::Waiting { has_registers: false }) {
         registers = registers.keeping(1 << abi.stack_pointer);
     }
     let mut sites = Vec::with_capacity(32);
     let stop = unwind::unwind(abi, user.pc, registers, &stack, code, &mut sites);
-    let is_certain = sites.last().is_some_and(|&site| !matches!(code.rule(site), Rule::Unlisted(_)));
-    Some((sites, Unwound { stop, is_certain, reach: stack.reach(), from_huge_frame: stack.reads_from_huge_frame() }))
+    let copied = stack_pointer..stack_pointer.saturating_add(user.stack.len() as u64);
+    Some((sites, Unwound { stop, copied, reads: stack.into_reads() }))
 }
 
 impl Batch {
@@ -67,18 +68,31 @@ impl Code for KnownCode<'_> {
 
     fn frame(&mut self, address: CodeAddress) -> Option<Site> {
         let address = address.instruction();
-        let region = self.space.find(address)?;
-        let site = region.image.and_then(|image| self.table.site(image, region.file_offset(address)));
-        self.has_missed |= site.is_none();
-        site
+        self.space.find(address)?;
+        let site = self.space.in_file(address).and_then(|place| self.table.site(place));
+        self.known(site)
     }
 
     fn rule(&self, site: Site) -> &Rule {
         self.table.rule(site)
     }
 
-    fn call_site(&mut self, _: RuntimeAddress) -> CallSite {
-        self.has_missed = true;
-        CallSite::NotACall
+    fn call_site(&self, site: Site) -> CallSite {
+        site.call
+    }
+
+    fn inference(&mut self, place: Place<Site>) -> Arc<Inference> {
+        self.known(self.table.inference(place.frame)).unwrap_or_default()
+    }
+
+    fn can_reach(&mut self, caller: Site, _: RuntimeAddress, callee: Place<Site>) -> bool {
+        self.known(self.table.can_reach(caller, callee.frame)).unwrap_or(false)
+    }
+}
+
+impl KnownCode<'_> {
+    fn known<T>(&mut self, answer: Option<T>) -> Option<T> {
+        self.has_missed |= answer.is_none();
+        answer
     }
 }

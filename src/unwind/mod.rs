@@ -1,24 +1,32 @@
 //! Unwinds a stack from a thread's registers and a copy of its memory. It does no I/O.
 //!
-//! A caller is accepted only if unwind data or a call instruction confirms it. Otherwise the stack is cut there.
+//! A caller is accepted only if its address follows a call. Without unwind data, that call must also be able to lead
+//! to the callee. Otherwise the stack is cut there.
 
 pub mod arch;
 mod cfi;
 mod expression;
+mod infer;
+mod recipe;
+mod root;
+mod stack_switch;
 mod state;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod walk;
 
-pub use arch::{Abi, CallSite, Prologue};
+use std::sync::Arc;
+
+pub use arch::{Abi, CallSite};
 pub use cfi::CfiRule;
-pub use state::{Registers, Stack, Word};
-pub use tables::{Section, Tables};
+pub use infer::{Analysis, Inference, Text};
+pub use recipe::{Recipe, Trust};
+pub use state::{Reads, Registers, Stack, Word};
+pub use tables::{Entry, Section, Tables};
+pub use walk::unwind;
 
 use crate::address::RuntimeAddress;
-
-/// A step over a signal frame may lower the stack pointer, so only this limit stops a loop of such steps.
-const MOST_SIGNAL_FRAMES: usize = 256;
 
 /// An address in a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,14 +45,28 @@ impl CodeAddress {
             Self::Return(address) => RuntimeAddress(address.0.wrapping_sub(1)),
         }
     }
+
+    /// Where the frame will go on.
+    pub fn next(self) -> RuntimeAddress {
+        let (Self::Interrupted(address) | Self::Return(address)) = self;
+        address
+    }
+
+    pub fn is_in_call(self) -> bool {
+        matches!(self, Self::Return(_))
+    }
 }
 
 /// How to get from an instruction to its function's caller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     Cfi(Box<CfiRule>),
-    /// No unwind table lists the instruction, so the rule is inferred from the function's code.
-    Unlisted(Prologue),
+    /// No unwind table lists the instruction, so the frame is inferred from the code.
+    Unlisted,
+    /// The function has moved to another stack, and only the frame pointer still points into the old one.
+    StackSwitch {
+        has_frame: bool,
+    },
     /// The code that a signal handler returns to, where it has no unwind data.
     SignalReturn,
     /// An entry point: there is no caller.
@@ -59,6 +81,13 @@ impl Rule {
     }
 }
 
+/// An instruction in a stack, with the handle that [`Code`] has for it.
+#[derive(Clone, Copy)]
+pub struct Place<F> {
+    pub address: CodeAddress,
+    pub frame: F,
+}
+
 /// The code of the process being unwound.
 pub trait Code {
     /// The implementation's handle for an instruction. [`unwind`] collects one for each frame.
@@ -67,19 +96,22 @@ pub trait Code {
     /// `None` if the address isn't in executable memory.
     fn frame(&mut self, address: CodeAddress) -> Option<Self::Frame>;
     fn rule(&self, frame: Self::Frame) -> &Rule;
-    /// Whether the instruction that ends at `address` is a call.
-    fn call_site(&mut self, address: RuntimeAddress) -> CallSite;
+    /// What stands before the frame's return address.
+    fn call_site(&self, frame: Self::Frame) -> CallSite;
+    fn inference(&mut self, place: Place<Self::Frame>) -> Arc<Inference>;
+    /// Whether the caller's direct call to `target` can get to the callee.
+    fn can_reach(&mut self, caller: Self::Frame, target: RuntimeAddress, callee: Place<Self::Frame>) -> bool;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// The stack is whole.
     Outermost,
-    /// The caller's frame is beyond the memory given.
-    StackEnded,
+    /// The way to the caller leads through memory that wasn't given.
+    NotCopied { address: u64, is_guess: bool },
     /// Nothing says where the caller is.
     NoUnwindData,
-    /// The rules gave an impossible result, such as an address outside any code.
+    /// The unwind data gave an impossible result, such as an address outside any code.
     Invalid,
 }
 
@@ -87,50 +119,6 @@ pub enum Stop {
 struct Step {
     address: CodeAddress,
     registers: Registers,
-}
-
-/// Appends the frames to `frames`, innermost first.
-pub fn unwind<C: Code>(
-    abi: &Abi,
-    pc: RuntimeAddress,
-    mut registers: Registers,
-    stack: &Stack<'_>,
-    code: &mut C,
-    frames: &mut Vec<C::Frame>,
-) -> Stop {
-    let mut address = CodeAddress::Interrupted(pc);
-    let (mut signal_frames, mut may_keep_stack_pointer) = (0, false);
-    loop {
-        let Some(frame) = code.frame(address) else { return Stop::Invalid };
-        frames.push(frame);
-        let step = match code.rule(frame) {
-            Rule::Outermost => Err(Stop::Outermost),
-            Rule::Opaque => Err(Stop::NoUnwindData),
-            Rule::Cfi(rule) => rule.apply(abi, address, &registers, stack),
-            Rule::SignalReturn => arch::step_out_of_signal(abi, &registers, stack),
-            &Rule::Unlisted(prologue) => arch::step_without_cfi(abi, prologue, address, &registers, stack, code),
-        };
-        let step = match step {
-            Ok(step) => step,
-            Err(stop) => return stop,
-        };
-        let (old, new) = (registers.get(abi.stack_pointer), step.registers.get(abi.stack_pointer));
-        let makes_progress = match (address, step.address) {
-            (_, CodeAddress::Interrupted(_)) => {
-                signal_frames += 1;
-                signal_frames <= MOST_SIGNAL_FRAMES
-            }
-            // A leaf may hold its return address in a register and have no frame at all.
-            (CodeAddress::Interrupted(_), CodeAddress::Return(_)) => new >= old,
-            // The stack pointer must rise. POWER is let off once, since its libc calls the vDSO without a frame.
-            (CodeAddress::Return(_), CodeAddress::Return(_)) => {
-                new > old || new == old && abi.has_back_chain && may_keep_stack_pointer
-            }
-        };
-        if !makes_progress {
-            return Stop::Invalid;
-        }
-        may_keep_stack_pointer = new > old || matches!(address, CodeAddress::Interrupted(_));
-        (address, registers) = (step.address, step.registers);
-    }
+    /// More than unwind data went into it.
+    is_inferred: bool,
 }

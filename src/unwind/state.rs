@@ -1,22 +1,24 @@
 //! The registers and the memory that unwinding reads.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use super::Stop;
 use super::arch::REGISTER_COUNT;
 
-/// Registers by DWARF number. One that a callee may have overwritten is unknown.
+/// Registers by DWARF number, of which some may be unknown.
 #[derive(Clone, Copy, Debug)]
 pub struct Registers {
     values: [u64; REGISTER_COUNT],
     known: u128,
     /// The true stack pointer may be higher: a frame record doesn't say where its frame ends.
     pub(super) is_stack_pointer_lower_bound: bool,
+    /// A register is unknown because it was saved here, outside the copies.
+    saved_outside: Option<u64>,
 }
 
 impl Registers {
     pub fn new(values: [u64; REGISTER_COUNT]) -> Self {
-        Self { values, known: (1 << REGISTER_COUNT) - 1, is_stack_pointer_lower_bound: false }
+        Self { values, known: (1 << REGISTER_COUNT) - 1, is_stack_pointer_lower_bound: false, saved_outside: None }
     }
 
     pub fn get(&self, number: u16) -> Option<u64> {
@@ -25,7 +27,16 @@ impl Registers {
     }
 
     pub(super) fn require(&self, number: u16) -> Result<u64, Stop> {
-        self.get(number).ok_or(Stop::Invalid)
+        let stop = || self.saved_outside.map_or(Stop::Invalid, |address| Stop::NotCopied { address, is_guess: false });
+        self.get(number).ok_or_else(stop)
+    }
+
+    /// Sets a register to what was read for it. A failure counts only if a caller needs the register.
+    pub(super) fn recover(&mut self, number: u16, read: Result<u64, Stop>) {
+        if let Err(Stop::NotCopied { address, .. }) = read {
+            self.saved_outside = Some(address);
+        }
+        self.set(number, read.ok());
     }
 
     pub(super) fn set(&mut self, number: u16, value: Option<u64>) {
@@ -37,7 +48,7 @@ impl Registers {
 
     /// A copy in which only the registers in `mask` are known.
     pub fn keeping(&self, mask: u128) -> Self {
-        Self { values: self.values, known: self.known & mask, is_stack_pointer_lower_bound: false }
+        Self { known: self.known & mask, is_stack_pointer_lower_bound: false, ..*self }
     }
 }
 
@@ -47,49 +58,63 @@ const HUGE_FRAME_BYTES: u64 = 64 << 10;
 /// An address, and the word that was read there.
 pub type Word = (u64, u64);
 
+/// What unwinding has read of a thread's memory.
+#[derive(Default)]
+pub struct Reads {
+    /// How far above the stack pointer, in the copy that starts there.
+    pub reach: u64,
+    /// A bit for each of the first 64 copies.
+    pub copies: u64,
+    /// If the stack has a huge frame: the last word read below the largest one, and every word read above it.
+    pub from_huge_frame: Vec<Word>,
+    last: Option<Word>,
+}
+
 /// Copies of a thread's stacks, each with the address of its first byte.
 pub struct Stack<'a> {
     copies: &'a [(u64, &'a [u8])],
-    reach: Cell<u64>,
-    last_read: Cell<Option<Word>>,
-    from_huge_frame: RefCell<Vec<Word>>,
+    reads: RefCell<Reads>,
 }
 
 impl<'a> Stack<'a> {
     /// The first copy starts at the stack pointer.
     pub fn new(copies: &'a [(u64, &'a [u8])]) -> Self {
-        Self { copies, reach: Cell::new(0), last_read: Cell::new(None), from_huge_frame: RefCell::default() }
+        Self { copies, reads: RefCell::default() }
     }
 
-    /// How far from the stack pointer the reads have gone.
-    pub fn reach(&self) -> u64 {
-        self.reach.get()
-    }
-
-    /// If the stack has a huge frame: the last word read below the largest one, and every word read above it.
-    pub fn reads_from_huge_frame(self) -> Vec<Word> {
-        self.from_huge_frame.into_inner()
+    pub fn into_reads(self) -> Reads {
+        self.reads.into_inner()
     }
 
     pub(super) fn read(&self, address: u64, size: u8) -> Result<u64, Stop> {
-        self.reach.set(self.reach.get().max(self.copies.first().map_or(0, |(start, _)| address.abs_diff(*start))));
-        let word = self.peek(address, size).ok_or(Stop::StackEnded)?;
-        if let Some(last) = self.last_read.replace(Some((address, word))) {
-            let mut reads = self.from_huge_frame.borrow_mut();
-            let largest = reads.first_chunk().map_or(HUGE_FRAME_BYTES, |[below, above]| above.0 - below.0);
+        let (copy, word) = self.find(address, size).ok_or(Stop::NotCopied { address, is_guess: false })?;
+        let reads = &mut *self.reads.borrow_mut();
+        reads.copies |= 1_u64.unbounded_shl(copy as u32);
+        if copy == 0 {
+            reads.reach = reads.reach.max(address - self.copies[0].0);
+        }
+        if let Some(last) = reads.last.replace((address, word)) {
+            let words = &mut reads.from_huge_frame;
+            let largest = words.first_chunk().map_or(HUGE_FRAME_BYTES, |[below, above]| above.0 - below.0);
             if address.saturating_sub(last.0) > largest {
-                *reads = vec![last];
+                *words = vec![last];
             }
-            if !reads.is_empty() {
-                reads.push((address, word));
+            if !words.is_empty() {
+                words.push((address, word));
             }
         }
         Ok(word)
     }
 
-    /// Like `read`, but not counted in [`Stack::reach`].
+    /// Like `read`, but not counted in [`Reads`].
     #[inline]
     pub(super) fn peek(&self, address: u64, size: u8) -> Option<u64> {
+        self.find(address, size).map(|(_, word)| word)
+    }
+
+    /// The index of the copy that has the word, and the word.
+    #[inline]
+    fn find(&self, address: u64, size: u8) -> Option<(usize, u64)> {
         let within = |&(start, bytes): &(u64, &[u8])| {
             let rest = bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..)?;
             match size {
@@ -98,6 +123,6 @@ impl<'a> Stack<'a> {
                 _ => None,
             }
         };
-        self.copies.iter().find_map(within)
+        self.copies.iter().enumerate().find_map(|(index, copy)| Some((index, within(copy)?)))
     }
 }

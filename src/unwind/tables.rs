@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
-    NativeEndian, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
+    BaseAddresses, CallFrameInstruction, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
+    FrameDescriptionEntry, NativeEndian, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
 use super::cfi::{Cfa, CfiRule, Saved};
@@ -36,6 +36,8 @@ pub struct Tables {
 pub struct Entry {
     pub function: Range<LinkAddress>,
     pub rule: Rule,
+    /// The entry only says that the function exists, as assembly with a bare `.cfi_startproc` does.
+    pub is_bare: bool,
 }
 
 impl Tables {
@@ -89,7 +91,8 @@ impl Tables {
         let entry = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
         (entry.initial_address() <= address.0).then(|| Entry {
             function: LinkAddress(entry.initial_address())..LinkAddress(entry.end_address()),
-            rule: rule(section, bases, &entry, address).unwrap_or(Rule::Opaque),
+            rule: rule(section, bases, &entry, address).unwrap_or(Rule::Unlisted),
+            is_bare: is_bare(section, bases, &entry),
         })
     }
 }
@@ -109,6 +112,14 @@ fn build_index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddress
     }
     index.sort_unstable();
     index
+}
+
+fn is_bare<'a, S: UnwindSection<Slice<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+    entry: &FrameDescriptionEntry<Slice<'a>>,
+) -> bool {
+    matches!(entry.instructions(section, bases).next(), Ok(None | Some(CallFrameInstruction::Nop)))
 }
 
 fn rule<'a, S: UnwindSection<Slice<'a>>>(
@@ -144,5 +155,5 @@ fn rule<'a, S: UnwindSection<Slice<'a>>>(
         .map(|(number, rule)| Some((number.0, saved(number.0, rule.clone())?)))
         .collect::<Option<_>>()?;
     let is_signal_frame = entry.is_signal_trampoline();
-    Some(Rule::Cfi(Box::new(CfiRule { cfa, return_address, registers, is_signal_frame })))
+    Some(Rule::Cfi(Box::new(CfiRule { cfa, return_address, registers, is_signal_frame, uses_red_zone: false })))
 }

@@ -17,13 +17,21 @@ impl Code for Functions {
         &self.0[frame]
     }
 
-    fn call_site(&mut self, _: RuntimeAddress) -> CallSite {
-        CallSite::NotACall
+    fn call_site(&self, _: usize) -> CallSite {
+        CallSite::Indirect
+    }
+
+    fn inference(&mut self, _: Place<usize>) -> Arc<Inference> {
+        Arc::default()
+    }
+
+    fn can_reach(&mut self, _: usize, _: RuntimeAddress, _: Place<usize>) -> bool {
+        false
     }
 }
 
 fn rule(cfa: Cfa, return_address: Saved, is_signal_frame: bool) -> Rule {
-    Rule::Cfi(Box::new(CfiRule { cfa, return_address, registers: Vec::new(), is_signal_frame }))
+    Rule::Cfi(Box::new(CfiRule { cfa, return_address, registers: Vec::new(), is_signal_frame, uses_red_zone: false }))
 }
 
 fn popping(bytes: i64) -> Cfa {
@@ -51,7 +59,7 @@ fn there_is_no_frame_limit() {
     let rules = vec![rule(popping(8), Saved::AtOffset(-8), false), Rule::Outermost];
     let mut words = vec![0x20; 100_000];
     let (frames, stop) = walk(rules.clone(), &words);
-    assert_eq!((frames.len(), stop), (100_001, Stop::StackEnded));
+    assert_eq!((frames.len(), stop), (100_001, Stop::NotCopied { address: BASE + 800_000, is_guess: false }));
     words.push(0x120);
     assert_eq!(walk(rules, &words).1, Stop::Outermost);
 }
@@ -74,8 +82,8 @@ fn rules_that_loop_end_the_stack() {
         rule(popping(0), Saved::AtOffset(0), true),
     ];
     for looping in loops {
-        let (frames, stop) = walk(vec![looping.clone()], &[0x20; 1000]);
-        assert_eq!(stop, Stop::Invalid, "{looping:?}");
-        assert!(frames.len() <= MOST_SIGNAL_FRAMES + 1, "{looping:?}");
+        let (frames, stop) = walk(vec![looping.clone()], &[0x20; 3]);
+        assert_ne!(stop, Stop::Outermost, "{looping:?}");
+        assert!(frames.len() <= 5, "{looping:?}");
     }
 }

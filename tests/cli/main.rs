@@ -1,6 +1,8 @@
 //! Runs the real binary, in scratch folders, on programs whose right profile is known.
 
 mod annotating;
+#[cfg(target_arch = "x86_64")]
+mod assembly;
 mod attached;
 mod attribution;
 mod bad_input;
@@ -16,7 +18,9 @@ mod debug_files;
 mod deep;
 mod events;
 mod exports;
+mod fibers;
 mod filters;
+mod generated_code;
 mod guest;
 mod harness;
 mod help;

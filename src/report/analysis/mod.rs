@@ -6,6 +6,7 @@ pub mod annotation;
 pub mod call_tree;
 pub mod calls;
 pub mod costs;
+mod cuts;
 pub mod diff;
 pub mod filter;
 pub mod groups;

@@ -43,6 +43,7 @@ pub fn all(view: &View<'_>) -> Vec<Note> {
             notes.extend(check(&subject).map(|text| Note::new(kind, format!("{prefix}{text}"))));
         }
     }
+    notes.extend(super::cuts::notes(view, NOTABLE).into_iter().map(|text| Note::new(NoteKind::Loss, text)));
     notes.extend(missing_names(view).map(|text| Note::new(NoteKind::Symbols, text)));
     notes.extend(about_calls(view).into_iter().map(|text| Note::new(NoteKind::Calls, text)));
     notes.iter().chain(&profile.notes).map(|note| Note::new(note.kind, printable(&note.text))).collect()
@@ -213,7 +214,9 @@ fn missing_names(view: &View<'_>) -> Option<String> {
             "install its debug package (-dbgsym, -dbg or -debuginfo) and run again".into()
         }
         ModuleKind::File => "build it with -g and don't strip it, or pass --symbol-dir".into(),
-        ModuleKind::Jit => "have the runtime write /tmp/perf-PID.map, as node does with --perf-basic-prof".into(),
+        ModuleKind::Jit => {
+            "have the runtime write /tmp/perf-PID.map or a jitdump, as node does with --perf-basic-prof".into()
+        }
         ModuleKind::Kernel | ModuleKind::Unknown | ModuleKind::Waiting => return None,
     };
     Some(format!("{percent:.0}% is in code of {name} that has no names; {advice}"))

@@ -132,7 +132,7 @@ fn user_state(cursor: &mut Cursor<'_>, is_32_bit: bool, with_stack: bool) -> Opt
         let copy = cursor.bytes(reserved)?;
         copy.get(..usize::try_from(cursor.u64()?).ok()?)?.to_vec()
     };
-    Some(UserState { is_32_bit, pc, registers, stack, other_stack: None })
+    Some(UserState { is_32_bit, pc, registers, stack, other_memory: Vec::new() })
 }
 
 /// One hit of a breakpoint.

@@ -12,10 +12,28 @@ pub enum Hint {
     NoGain(Task),
     /// This much of its stack needn't be copied.
     HugeFrame(Task, Option<HugeFrame>),
+    /// This must be copied besides the stack that it is on.
+    OtherMemory(Task, OtherMemory),
     /// Its process's waits can't be unwound from the stack pointer alone.
     NeedsRegisters(Task),
     /// Its process has a sanitizer runtime, which must be free to trace it.
     Sanitized(Task),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct OtherMemory {
+    pub ranges: Vec<Range<u64>>,
+    /// The bytes just below the stack pointer.
+    pub has_red_zone: bool,
+}
+
+impl OtherMemory {
+    /// Arm has no red zone: a signal may overwrite what lies there.
+    pub const RED_ZONE_BYTES: u64 = match () {
+        _ if cfg!(target_arch = "x86_64") => 128,
+        _ if cfg!(target_arch = "powerpc64") => 288,
+        _ => 0,
+    };
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use nix::time::{ClockId, clock_gettime};
 
-pub use self::hint::{Hint, HugeFrame};
+pub use self::hint::{Hint, HugeFrame, OtherMemory};
 pub use self::order::Order;
 use self::registers::REGISTER_COUNT;
 use crate::address::{FileOffset, RuntimeAddress};
@@ -144,8 +144,8 @@ pub struct UserState {
     pub registers: [u64; REGISTER_COUNT],
     /// Memory from the stack pointer up.
     pub stack: Vec<u8>,
-    /// The stack that a signal handler has left, or the part beyond a huge frame, with its address.
-    pub other_stack: Option<(u64, Vec<u8>)>,
+    /// Stacks that it has left, the part beyond a huge frame and the red zone, each with its address.
+    pub other_memory: Vec<(u64, Vec<u8>)>,
 }
 
 /// A range of executable memory.

@@ -13,7 +13,7 @@ use crate::address::RuntimeAddress;
 use crate::host::{self, BlockedCall, RunState, Stat, ThreadFiles, Usage};
 use crate::sampler::sampled_event::SampledEvent;
 use crate::sampler::stream::registers::REGISTER_COUNT;
-use crate::sampler::stream::{Body, Coverage, HugeFrame, Record, Sample, Taken, Task, UserState, now};
+use crate::sampler::stream::{Body, Coverage, HugeFrame, OtherMemory, Record, Sample, Taken, Task, UserState, now};
 
 /// What the samplers of all threads share.
 pub struct Output {
@@ -104,6 +104,10 @@ impl ThreadSampler {
 
     pub fn skip_frame(&mut self, frame: Option<HugeFrame>) {
         self.stack.skip(frame);
+    }
+
+    pub fn also_copy(&mut self, memory: OtherMemory) {
+        self.stack.also_copy(memory);
     }
 
     pub fn open_counters(&mut self, output: &Output) -> io::Result<()> {
@@ -246,9 +250,9 @@ impl ThreadSampler {
     /// /proc gives only its stack pointer and its program counter. Returns whether the thread held still.
     fn sample_unfollowed_wait(&mut self, weight: u64, output: &mut Output) -> bool {
         let Some(BlockedCall { stack_pointer, pc, .. }) = host::blocked_call(self.task.tid) else { return false };
-        let (stack, other_stack) = self.stack.copy(stack_pointer, false);
+        let (stack, other_memory) = self.stack.copy(stack_pointer, false);
         let (is_32_bit, registers) = (stack_pointer < 1 << 32, [stack_pointer; REGISTER_COUNT]);
-        let user = UserState { is_32_bit, pc: RuntimeAddress(pc), registers, stack, other_stack };
+        let user = UserState { is_32_bit, pc: RuntimeAddress(pc), registers, stack, other_memory };
         let has_held_still = self.files.usage().switches == self.switches_at_look;
         if has_held_still {
             self.emit(Due::new(0, weight), user, Taken::Waiting { has_registers: false }, output);
@@ -267,8 +271,8 @@ impl ThreadSampler {
         }
         self.stack.set_thread_pointer(context.thread_pointer());
         let (pc, registers) = context.unwinding_registers();
-        let (stack, other_stack) = self.stack.copy(context.stack_pointer(), taken == Taken::Stopped);
-        let user = UserState { is_32_bit: context.is_32_bit(), pc, registers, stack, other_stack };
+        let (stack, other_memory) = self.stack.copy(context.stack_pointer(), taken == Taken::Stopped);
+        let user = UserState { is_32_bit: context.is_32_bit(), pc, registers, stack, other_memory };
         for (user, due) in std::iter::repeat_n(user, due.len()).zip(due) {
             self.emit(due, user, taken, output);
         }

@@ -176,6 +176,11 @@ impl Tracer {
                     thread.sampler.skip_frame(frame);
                 }
             }
+            Hint::OtherMemory(task, memory) => {
+                if let Some(thread) = self.threads.get_mut(&task.tid) {
+                    thread.sampler.also_copy(memory);
+                }
+            }
             Hint::NeedsRegisters(task) => drop(self.needs_registers.insert(task.pid)),
             Hint::Sanitized(_) if is_unasked => self.note(problems::SANITIZER_UNTRACED.into()),
             Hint::Sanitized(Task { pid, .. }) => {

@@ -1,14 +1,12 @@
 //! Copies a traced thread's stacks, whatever their size.
 
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-
-use nix::errno::Errno;
 
 use super::arch::SAVED_STACK_POINTER_OFFSET;
-use crate::host;
-use crate::sampler::stream::HugeFrame;
+use crate::host::read_memory as read;
+use crate::sampler::stream::{HugeFrame, OtherMemory};
 
+const PAGE: u64 = 4 << 10;
 const LARGEST_STACK: u64 = 256 << 20;
 /// More than the kernel lets the first thread's stack have, short of an unlimited one.
 const MAIN_STACK_REACH: u64 = 120 << 20;
@@ -17,37 +15,13 @@ const LARGEST_GUESS: u64 = 256 << 10;
 /// A signal frame lies at the top of its alternate stack, below the saved vector registers.
 const LARGEST_SIGNAL_FRAME: u64 = 32 << 10;
 
-/// As much of the range as is mapped.
-fn read(tid: u32, address: u64, length: usize) -> Vec<u8> {
-    // Not zeroed first: for a large stack that takes as long as the copy, and the thread is waiting.
-    let mut bytes = Vec::<u8>::with_capacity(length);
-    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
-    let remote = libc::iovec { iov_base: address as *mut _, iov_len: length };
-    // SAFETY: the kernel writes at most `length` bytes to the vector's buffer, and says how many.
-    unsafe {
-        if let Ok(copied) = usize::try_from(libc::process_vm_readv(tid.cast_signed(), &local, 1, &remote, 1, 0)) {
-            bytes.set_len(copied);
-            return bytes;
-        }
-    }
-    if matches!(Errno::last(), Errno::EFAULT | Errno::ESRCH) {
-        return Vec::new();
-    }
-    // Some sandboxes allow ptrace and not that call.
-    bytes.resize(length, 0);
-    let copied =
-        std::fs::File::open(host::task_path(tid, "mem")).and_then(|memory| memory.read_at(&mut bytes, address));
-    bytes.truncate(copied.unwrap_or(0));
-    bytes
-}
-
 pub fn words(tid: u32, address: u64, count: usize) -> Option<Vec<u64>> {
     let bytes = read(tid, address, 8 * count);
     (bytes.len() == 8 * count).then(|| bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect())
 }
 
 /// The bytes from the stack pointer up, and others with their address.
-type Copies = (Vec<u8>, Option<(u64, Vec<u8>)>);
+type Copies = (Vec<u8>, Vec<(u64, Vec<u8>)>);
 
 /// Knows where one thread's own stack ends.
 pub struct StackReader {
@@ -56,13 +30,14 @@ pub struct StackReader {
     /// All that the first thread's stack may grow to. Empty for the others.
     main_stack: Range<u64>,
     huge_frame: Option<HugeFrame>,
+    other: OtherMemory,
 }
 
 impl StackReader {
     /// `main_top` is where the stack began, for the first thread of a process.
     pub fn new(tid: u32, main_top: Option<u64>) -> Self {
         let main_stack = main_top.map_or(0..0, |top| top.saturating_sub(MAIN_STACK_REACH)..top + 64);
-        Self { tid, thread_pointer: 0, main_stack, huge_frame: None }
+        Self { tid, thread_pointer: 0, main_stack, huge_frame: None, other: OtherMemory::default() }
     }
 
     pub fn set_thread_pointer(&mut self, thread_pointer: u64) {
@@ -74,9 +49,24 @@ impl StackReader {
         self.huge_frame = frame;
     }
 
+    pub fn also_copy(&mut self, other: OtherMemory) {
+        self.other = other;
+    }
+
     pub fn copy(&self, stack_pointer: u64, may_skip: bool) -> Copies {
         let in_parts = may_skip.then(|| self.copy_around_huge_frame(stack_pointer));
-        in_parts.flatten().unwrap_or_else(|| self.copy_whole(stack_pointer))
+        let (stack, mut others) = in_parts.flatten().unwrap_or_else(|| self.copy_whole(stack_pointer));
+        let red_zone = stack_pointer.saturating_sub(OtherMemory::RED_ZONE_BYTES)..stack_pointer;
+        let red_zone = self.other.has_red_zone.then_some(&red_zone);
+        others.extend(self.other.ranges.iter().chain(red_zone).filter_map(|range| self.copy_mapped(range)));
+        (stack, others)
+    }
+
+    /// The range may begin with a page that isn't mapped, or with a guard page.
+    fn copy_mapped(&self, range: &Range<u64>) -> Option<(u64, Vec<u8>)> {
+        let starts = [range.start, (range.start / PAGE + 1).saturating_mul(PAGE)].into_iter();
+        let copy_from = |start| (start, read(self.tid, start, range.end.saturating_sub(start) as usize));
+        starts.map(copy_from).find(|(_, bytes)| !bytes.is_empty())
     }
 
     /// How far the thread's own stack goes on from here, if this is it.
@@ -97,7 +87,7 @@ impl StackReader {
         let searched = &stack[..stack.len().min(if is_own { LARGEST_SIGNAL_FRAME } else { LARGEST_GUESS } as usize)];
         let interrupted =
             interrupted_stack_pointer(stack_pointer, searched).map(|pointer| (pointer, copy_from(pointer)));
-        (stack, interrupted)
+        (stack, Vec::from_iter(interrupted))
     }
 
     /// `None` unless the huge frame is still there. All bytes are fresh, so an error can only cut a stack.
@@ -114,7 +104,7 @@ impl StackReader {
         };
         let searched = &below[..below.len().min(LARGEST_SIGNAL_FRAME as usize)];
         (return_addresses.iter().all(is_unchanged) && interrupted_stack_pointer(stack_pointer, searched).is_none())
-            .then_some((below, Some((inside.end, above))))
+            .then_some((below, vec![(inside.end, above)]))
     }
 }
 
@@ -147,7 +137,7 @@ mod tests {
             reader.copy_around_huge_frame(at(from))
         };
         let bytes = |words: Range<u64>| words.flat_map(u64::to_ne_bytes).collect::<Vec<_>>();
-        assert_eq!(copy([10, 995], 5), Some((bytes(5..20), Some((at(990), bytes(990..1000))))));
+        assert_eq!(copy([10, 995], 5), Some((bytes(5..20), vec![(at(990), bytes(990..1000))])));
         assert_eq!([copy([0, 995], 5), copy([10, 0], 5), copy([10, 995], 11)], [None, None, None]);
     }
 }

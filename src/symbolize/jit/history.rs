@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::JitUpdate;
+use super::{JitFunction, JitUpdate};
 use crate::address::RuntimeAddress;
+
+/// A list that is written late may have several functions for an address before the first is looked up.
+const MOST_EARLIER_FUNCTIONS: u32 = 8;
 
 #[derive(Clone)]
 struct Span {
     end: RuntimeAddress,
-    name: Arc<str>,
+    function: Arc<JitFunction>,
     appeared: Range<u64>,
     /// The function that was at this address earlier.
     previous: Previous,
@@ -19,45 +22,70 @@ struct Span {
 #[derive(Clone)]
 enum Previous {
     Nothing,
-    /// Its name, and the time from which that is certain.
-    Named(Arc<str>, u64),
-    /// Several functions were listed here between two reads, so their times are unknown.
+    Span(Arc<Span>),
+    /// Several functions were listed here between two reads, so their times are unknown. Or they are too long ago.
     Unclear,
+}
+
+impl Span {
+    /// With at most `depth` earlier functions.
+    fn shortened(&self, depth: u32) -> Self {
+        let previous = match &self.previous {
+            Previous::Span(_) if depth == 0 => Previous::Unclear,
+            Previous::Span(earlier) => Previous::Span(Arc::new(earlier.shortened(depth - 1))),
+            other => other.clone(),
+        };
+        Self { previous, ..self.clone() }
+    }
 }
 
 /// Which function an address belongs to, over time.
 #[derive(Default)]
 pub struct JitSymbols {
     spans: BTreeMap<RuntimeAddress, Span>,
+    latest_time: u64,
 }
 
 impl JitSymbols {
     pub fn apply(&mut self, update: JitUpdate) {
-        for (range, name) in update.functions {
-            self.split_at(range.start);
-            self.split_at(range.end);
-            let old: Vec<_> = self.spans.extract_if(range.clone(), |_, _| true).collect();
-            let span = |end, previous| Span { end, name: name.clone(), appeared: update.appeared.clone(), previous };
-            let mut next = range.start;
-            for (start, old) in old {
-                if next < start {
-                    self.spans.insert(next, span(start, Previous::Nothing));
-                }
-                next = old.end;
-                let replacement = match &old {
-                    old if old.name == name => old.clone(),
-                    old if old.appeared == update.appeared => span(old.end, Previous::Unclear),
-                    old if matches!(old.previous, Previous::Nothing) => {
-                        span(old.end, Previous::Named(old.name.clone(), 0))
-                    }
-                    old => span(old.end, Previous::Named(old.name.clone(), old.appeared.end)),
-                };
-                self.spans.insert(start, replacement);
-            }
-            if next < range.end {
-                self.spans.insert(next, span(range.end, Previous::Nothing));
-            }
+        for function in update.functions {
+            // A time from another clock than the samples' would lie outside these bounds.
+            let time = function.time.filter(|time| (update.started..=update.appeared.end).contains(time));
+            self.latest_time = self.latest_time.max(time.unwrap_or(0));
+            self.add(&function, time.map_or(update.appeared.clone(), |time| time..time));
         }
+    }
+
+    fn add(&mut self, function: &Arc<JitFunction>, appeared: Range<u64>) {
+        let range = &function.range;
+        self.split_at(range.start);
+        self.split_at(range.end);
+        let old: Vec<_> = self.spans.extract_if(range.clone(), |_, _| true).collect();
+        let span = |end, previous| Span { end, function: function.clone(), appeared: appeared.clone(), previous };
+        let mut next = range.start;
+        for (start, old) in old {
+            if next < start {
+                self.spans.insert(next, span(start, Previous::Nothing));
+            }
+            next = old.end;
+            let has_code = |function: &JitFunction| !function.opening.is_empty();
+            let is_in_both_lists = old.function.range == *range && has_code(&old.function) != has_code(function);
+            let replacement = match old {
+                old if is_in_both_lists && has_code(function) => Span { function: function.clone(), ..old },
+                old if is_in_both_lists || old.function.name == function.name && !has_code(function) => old,
+                old if old.appeared == appeared => span(old.end, Previous::Unclear),
+                old => span(old.end, Previous::Span(Arc::new(old.shortened(MOST_EARLIER_FUNCTIONS)))),
+            };
+            self.spans.insert(start, replacement);
+        }
+        if next < range.end {
+            self.spans.insert(next, span(range.end, Previous::Nothing));
+        }
+    }
+
+    /// The time of the last function that has one.
+    pub fn latest_time(&self) -> u64 {
+        self.latest_time
     }
 
     fn split_at(&mut self, address: RuntimeAddress) {
@@ -74,13 +102,15 @@ impl JitSymbols {
 
     /// `None` also if the address was being reused around `time`. The first function listed at an
     /// address counts from time 0, since many JITs buffer their map or write it at exit.
-    pub fn name(&self, address: RuntimeAddress, time: u64) -> Option<&Arc<str>> {
-        let span = self.span(address)?;
-        match &span.previous {
-            Previous::Nothing => Some(&span.name),
-            _ if time >= span.appeared.end => Some(&span.name),
-            Previous::Named(name, since) if (*since..span.appeared.start).contains(&time) => Some(name),
-            _ => None,
+    pub fn function(&self, address: RuntimeAddress, time: u64) -> Option<&Arc<JitFunction>> {
+        let mut span = self.span(address)?;
+        loop {
+            span = match &span.previous {
+                Previous::Nothing => return Some(&span.function),
+                _ if time >= span.appeared.end => return Some(&span.function),
+                Previous::Span(earlier) if time < span.appeared.start => earlier,
+                _ => return None,
+            };
         }
     }
 
@@ -95,7 +125,7 @@ mod tests {
 
     fn update(appeared: Range<u64>, text: &str) -> JitUpdate {
         let functions = super::super::perf_map::complete_lines(&mut Vec::new(), text.as_bytes());
-        JitUpdate { appeared, functions, warning: None }
+        JitUpdate { started: 0, appeared, functions, warning: None }
     }
 
     #[test]
@@ -103,7 +133,7 @@ mod tests {
         let mut symbols = JitSymbols::default();
         symbols.apply(update(10..20, "1000 100 old\n"));
         symbols.apply(update(50..60, "0x1080 0x100 new name\r\n"));
-        let name = |address, time| symbols.name(RuntimeAddress(address), time).map(|name| &**name);
+        let name = |address, time| symbols.function(RuntimeAddress(address), time).map(|function| &*function.name);
         assert_eq!([5, 49, 55, 60].map(|time| name(0x1090, time)), [Some("old"), Some("old"), None, Some("new name")]);
         assert_eq!([name(0x1000, 70), name(0x117f, 70), name(0x1180, 70)], [Some("old"), Some("new name"), None]);
     }
@@ -112,6 +142,6 @@ mod tests {
     fn two_owners_listed_at_once_name_no_earlier_sample() {
         let mut symbols = JitSymbols::default();
         symbols.apply(update(50..60, "1000 100 first\n1000 100 second\n"));
-        assert_eq!(symbols.name(RuntimeAddress(0x1000), 30), None);
+        assert_eq!(symbols.function(RuntimeAddress(0x1000), 30), None);
     }
 }

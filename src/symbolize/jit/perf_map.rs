@@ -1,8 +1,10 @@
 //! `/tmp/perf-PID.map`, where a JIT lists its code as `START SIZE NAME` lines.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::{JitFunction, JitProcess, JitSource};
 use crate::address::RuntimeAddress;
@@ -10,13 +12,22 @@ use crate::profile::text;
 
 const LONGEST_LINE: usize = 8 << 10;
 const MOST_BYTES_PER_READ: u64 = 16 << 20;
+/// If this many bytes before the end of the last read are unchanged, the map has only grown.
+const COMPARED_BYTES: usize = 256;
 
 #[derive(Default)]
 struct PerfMap {
-    file: Option<File>,
-    offset: u64,
-    partial_line: Vec<u8>,
+    open: Option<OpenMap>,
     has_warned: bool,
+}
+
+struct OpenMap {
+    file: File,
+    offset: u64,
+    /// As of the last read.
+    modified: Option<SystemTime>,
+    last_bytes: Vec<u8>,
+    partial_line: Vec<u8>,
 }
 
 pub fn open() -> Box<dyn JitSource> {
@@ -24,38 +35,61 @@ pub fn open() -> Box<dyn JitSource> {
 }
 
 impl JitSource for PerfMap {
-    fn read_new(&mut self, process: &JitProcess) -> Result<Vec<JitFunction>, String> {
-        if self.file.is_none() {
-            match open_if_trusted(process) {
-                Ok(file) => self.file = file,
+    fn read_new(&mut self, process: &mut JitProcess) -> Result<Vec<Arc<JitFunction>>, String> {
+        let Some(path) = process.tmp.as_ref().map(|tmp| tmp.join(Path::new(&file_name(process)))) else {
+            return Ok(Vec::new());
+        };
+        let mut functions = self.open.as_mut().and_then(OpenMap::read_added_lines).unwrap_or_default();
+        let Ok(found) = path.symlink_metadata() else { return Ok(functions) };
+        let open_inode = self.open.as_ref().and_then(|open| Some(open.file.metadata().ok()?.ino()));
+        if open_inode != Some(found.ino()) && functions.is_empty() {
+            match open_if_trusted(process, &path, &found) {
+                Ok(file) => self.open = file.map(OpenMap::new),
                 Err(_) if std::mem::replace(&mut self.has_warned, true) => {}
                 Err(warning) => return Err(warning),
             }
+            functions.extend(self.open.as_mut().and_then(OpenMap::read_added_lines).unwrap_or_default());
         }
-        Ok(self.read_added_lines().unwrap_or_default())
+        Ok(functions)
     }
 }
 
-impl PerfMap {
-    fn read_added_lines(&mut self) -> Option<Vec<JitFunction>> {
-        let file = self.file.as_ref()?;
-        let size = file.metadata().ok()?.len();
-        if size < self.offset {
-            (self.offset, self.partial_line) = (0, Vec::new());
+impl OpenMap {
+    fn new(file: File) -> Self {
+        Self { file, offset: 0, modified: None, last_bytes: Vec::new(), partial_line: Vec::new() }
+    }
+
+    fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length as usize];
+        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    }
+
+    /// A map that has been written anew is read from its start.
+    fn read_added_lines(&mut self) -> Option<Vec<Arc<JitFunction>>> {
+        let metadata = self.file.metadata().ok()?;
+        let (size, compared) = (metadata.len(), self.last_bytes.len() as u64);
+        let was_modified = std::mem::replace(&mut self.modified, metadata.modified().ok()) != self.modified;
+        if size == self.offset && !was_modified {
+            return None;
         }
-        let mut added = vec![0; (size - self.offset).min(MOST_BYTES_PER_READ) as usize];
-        file.read_exact_at(&mut added, self.offset).ok()?;
+        if size <= self.offset || self.read(self.offset - compared, compared).as_ref() != Some(&self.last_bytes) {
+            (self.offset, self.last_bytes, self.partial_line) = Default::default();
+        }
+        let added = self.read(self.offset, (size - self.offset).min(MOST_BYTES_PER_READ))?;
         self.offset += added.len() as u64;
+        self.last_bytes.extend(&added[added.len().saturating_sub(COMPARED_BYTES)..]);
+        self.last_bytes.drain(..self.last_bytes.len().saturating_sub(COMPARED_BYTES));
         Some(complete_lines(&mut self.partial_line, &added))
     }
 }
 
-/// `None` if the process has written no map yet.
-fn open_if_trusted(process: &JitProcess) -> Result<Option<File>, String> {
-    let name = format!("perf-{}.map", process.own_pid);
-    let Some(path) = process.tmp.as_ref().map(|tmp| tmp.join(Path::new(&name))) else { return Ok(None) };
-    let Ok(found) = path.symlink_metadata() else { return Ok(None) };
-    let refusal = |why| format!("/tmp/{name} was not used: {why}");
+fn file_name(process: &JitProcess) -> String {
+    format!("perf-{}.map", process.own_pid)
+}
+
+/// `None` if the map is an earlier process's.
+fn open_if_trusted(process: &JitProcess, path: &Path, found: &Metadata) -> Result<Option<File>, String> {
+    let refusal = |why| format!("/tmp/{} was not used: {why}", file_name(process));
     if !found.is_file() {
         return Err(refusal("it is not a regular file"));
     }
@@ -69,12 +103,12 @@ fn open_if_trusted(process: &JitProcess) -> Result<Option<File>, String> {
 }
 
 /// Parses the lines that `added` completes, and keeps the unfinished last one in `partial`.
-pub(super) fn complete_lines(partial: &mut Vec<u8>, added: &[u8]) -> Vec<JitFunction> {
+pub(super) fn complete_lines(partial: &mut Vec<u8>, added: &[u8]) -> Vec<Arc<JitFunction>> {
     let mut functions = Vec::new();
     for piece in added.split_inclusive(|&byte| byte == b'\n') {
         partial.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE - partial.len())]);
         if piece.ends_with(b"\n") {
-            functions.extend(parse_line(&text(partial)));
+            functions.extend(parse_line(&text(partial)).map(Arc::new));
             partial.clear();
         }
     }
@@ -90,7 +124,7 @@ fn parse_line(line: &str) -> Option<JitFunction> {
     let (start, rest) = number(line.trim_start_matches('\u{feff}'))?;
     let (size, name) = number(rest)?;
     let range = RuntimeAddress(start)..RuntimeAddress(start.checked_add(size)?);
-    (size != 0 && !name.trim().is_empty()).then(|| (range, name.trim().into()))
+    (size != 0 && !name.trim().is_empty()).then(|| JitFunction::named(range, name.trim()))
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use crate::address::LinkAddress;
 use crate::symbolize::elf::Symbol;
 use crate::symbolize::frame::Frame;
-use crate::symbolize::jit::{JitSource, perf_map};
+use crate::symbolize::jit::{JitSource, jitdump, perf_map};
 use crate::symbolize::locate::Binary;
 
 /// Every source of names for user code, the best first.
@@ -26,6 +26,7 @@ const SOURCES: &[Source] = &[
     Source::Binary(Depth::DebugInfo, from_dwarf::open),
     Source::Binary(Depth::DebugInfo, from_go::open),
     Source::Binary(Depth::Symbols, from_symbols::open),
+    Source::Generated(jitdump::open),
     Source::Generated(perf_map::open),
 ];
 

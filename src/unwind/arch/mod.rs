@@ -1,13 +1,13 @@
-//! What unwinding must know of a CPU: its registers, and how to read code that has no unwind data.
+//! What unwinding must know of a CPU: its registers, its signal frames, and what its instructions do.
 
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "powerpc64", path = "powerpc64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "powerpc64", path = "powerpc64/mod.rs")]
 mod cpu;
 
 pub use cpu::*;
 
-use super::{Code, CodeAddress, Registers, Step, Stop};
+use super::infer::instruction::ReturnAddress;
 use crate::address::RuntimeAddress;
 
 /// A calling convention, in DWARF register numbers.
@@ -17,17 +17,31 @@ pub struct Abi {
     pub stack_pointer: u16,
     pub(super) frame_pointer: u16,
     pub(super) program_counter: Option<u16>,
+    /// Where a call leaves it.
+    pub(super) return_address: ReturnAddress,
     /// The registers that a call leaves as they were.
     pub(super) preserved: u128,
     /// The bits of a saved return address that are the address.
     pub(super) address_bits: u64,
     /// Each frame starts with the address of its caller's, and the stack ends with a return address of 0.
-    pub(super) has_back_chain: bool,
+    pub has_back_chain: bool,
 }
 
 impl Abi {
     pub(super) fn code_pointer(&self, saved: u64) -> RuntimeAddress {
         RuntimeAddress(saved & self.address_bits)
+    }
+
+    pub(super) fn link_register(&self) -> Option<u16> {
+        if let ReturnAddress::InRegister(number) = self.return_address { Some(number) } else { None }
+    }
+
+    pub(super) fn bytes_pushed_by_call(&self) -> i64 {
+        if self.link_register().is_some() { 0 } else { self.word_bytes.into() }
+    }
+
+    pub(super) fn preserved_registers(&self) -> impl Iterator<Item = u16> {
+        (0..REGISTER_COUNT as u16).filter(|number| self.preserved >> number & 1 != 0)
     }
 }
 
@@ -35,48 +49,23 @@ impl Abi {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallSite {
     NotACall,
-    /// A call with its destination. Only x86 needs that, since it has no link register.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    Direct(RuntimeAddress),
+    /// No call either, and a function starts at the address.
+    FunctionStart,
+    /// A call, with the distance from the return address to its target.
+    Direct(i32),
     Indirect,
-    /// Executable memory that can't be read, such as a JIT's.
-    Unreadable,
+    /// Code that can't be read, or generated code: interpreters such as the JVM's push return addresses themselves.
+    Unchecked,
 }
 
-/// What the code of a function without unwind data shows at one instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Prologue {
-    /// How far into the function the instruction is, at most.
-    pub(super) offset: u64,
-    /// The function has made room on the stack by now.
-    pub(super) has_moved_stack: bool,
-    /// The function appears to have set the frame pointer, so that it is no longer a caller's.
-    pub(super) has_frame_pointer: bool,
-    /// The return address is still in its register.
-    pub(super) has_link_register: bool,
+impl CallSite {
+    pub(super) fn target(self, return_address: u64) -> Option<u64> {
+        if let Self::Direct(distance) = self { Some(return_address.wrapping_add_signed(distance.into())) } else { None }
+    }
 }
 
-impl Prologue {
-    /// For code that can't be read.
-    pub const UNKNOWN: Self =
-        Self { offset: 0, has_moved_stack: false, has_frame_pointer: true, has_link_register: false };
-}
-
-/// Checks a return address that was found without unwind data: it must follow a call, or be a signal's return.
-fn confirm_caller(return_address: RuntimeAddress, registers: Registers, code: &mut impl Code) -> Result<Step, Stop> {
-    let address = CodeAddress::Return(return_address);
-    let is_genuine = code.call_site(return_address) != CallSite::NotACall
-        || code.frame(address).is_some_and(|frame| code.rule(frame).is_signal_frame());
-    if is_genuine { Ok(Step { address, registers }) } else { Err(Stop::NoUnwindData) }
-}
-
+/// The low `bits` of `field`, as a signed number.
 #[cfg(not(target_arch = "x86_64"))]
-fn instructions(code: &[u8]) -> impl DoubleEndedIterator<Item = u32> + ExactSizeIterator {
-    code.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes))
-}
-
-/// Whether the first branch in `code` is a return, and no instruction before it matches `step`.
-#[cfg(not(target_arch = "x86_64"))]
-fn returns_without(code: &[u8], is_branch: fn(u32) -> bool, is_return: fn(u32) -> bool, step: fn(u32) -> bool) -> bool {
-    instructions(code).find(|&instruction| is_branch(instruction) || step(instruction)).is_some_and(is_return)
+fn signed(field: u32, bits: u32) -> i64 {
+    ((field << (32 - bits)).cast_signed() >> (32 - bits)).into()
 }
