@@ -37,6 +37,7 @@ fn main() {
 #[cfg(target_arch = "x86_64")]
 fn print_callers(scratch: &Scratch, command: &str) {
     let returns::Checked { callers, invented } = returns::check(scratch, command);
+    assert!(callers > 0, "no caller could be checked; this needs ptrace");
     println!("    {callers} callers checked, {} stacks with a wrong one", invented.len());
     invented.iter().for_each(|stack| println!("    {stack}"));
 }

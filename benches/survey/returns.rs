@@ -64,7 +64,7 @@ fn running_threads(process: Pid) -> Vec<Pid> {
 fn check_stop(scratch: &Scratch, tid: Pid, checked: &mut Checked) -> Option<()> {
     std::thread::sleep(Duration::from_millis(20));
     let record = format!(
-        "$PMCPROF run --wall -t {tid} --duration 0.1 -o stop.out && $PMCPROF report stop.out --format pprof -o - | gunzip"
+        "$PMCPROF run --wall -t {tid} --duration 100ms -o stop.out && $PMCPROF report stop.out --format pprof -o - | gunzip"
     );
     let claimed = heaviest_stack(&scratch.command(&record).output().ok()?.stdout)?;
     ptrace::seize(tid, ptrace::Options::empty()).ok()?;

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::files::Backing;
-use super::jit::Jits;
+use super::jit::{JitProcess, Jits};
 use super::naming::{Job, Naming, Subject};
-use super::processes::Process;
+use super::processes::{AddressSpace, Process};
 use super::rules::{Decision, Rules};
 use super::sites::{FilePlace, Site, SiteTable};
 use crate::address::{LinkAddress, RuntimeAddress};
 use crate::profile::{self, Builder, LocationId, Module, ModuleId, ModuleKind, Note, NoteKind};
 use crate::symbolize::Binary;
-use crate::unwind::{CallSite, Rule};
+use crate::unwind::{CallSite, CodeAddress, Inference, Rule};
 
 pub const KERNEL_MODULE: &str = "[kernel]";
 
@@ -102,6 +102,11 @@ impl Images {
 
     pub fn take_warnings(&self) -> impl Iterator<Item = String> {
         self.images.iter().filter_map(|image| image.rules.as_ref()).flat_map(|rules| rules.binary().take_warnings())
+    }
+
+    pub fn generated_inference(&mut self, space: &AddressSpace, process: JitProcess, address: CodeAddress) -> Arc<Inference> {
+        let is_in_jvm = || space.images().any(|index| self.images[index].path.ends_with("libjvm.so"));
+        self.jits.inference(process, address, is_in_jvm)
     }
 
     /// The table, to add to it. Workers have given it back by then, so it isn't copied.

@@ -45,7 +45,7 @@ impl Code for ProcessCode<'_> {
             return known;
         }
         let Some(place) = self.space.in_file(address.instruction()) else {
-            return self.images.jits.inference(self.jit, address);
+            return self.images.generated_inference(self.space, self.jit, address);
         };
         let infer = |(rules, at): (&mut Rules, _)| rules.infer(at, address.is_in_call());
         let inference = Arc::new(self.images.rules_at(place).map(infer).unwrap_or_default());

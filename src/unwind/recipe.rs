@@ -4,6 +4,9 @@ use super::arch::REGISTER_COUNT;
 use super::infer::term::{Origin, Term};
 use super::{Abi, CodeAddress, Registers, Stack, Step, Stop};
 
+/// A guess that puts the caller's stack pointer further from the return address has read something else.
+const LARGEST_GUESSED_GAP: u64 = 16 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trust {
     /// The code may or may not follow this convention.
@@ -61,6 +64,13 @@ impl Recipe {
         Some(Self::new(abi, trust, record.plus(word)?.load()?, top, value))
     }
 
+    /// HotSpot's interpreter makes room for its variables under the return address, and keeps the caller's stack
+    /// pointer in the word below the frame record.
+    pub fn hotspot_interpreter(abi: &Abi) -> Option<Self> {
+        let kept = Term::register(abi.frame_pointer).plus(-i64::from(abi.word_bytes))?.load();
+        Some(Self { stack_pointer: kept, ..Self::frame_record(abi, Trust::Guess).filter(|_| !abi.has_back_chain)? })
+    }
+
     /// For code that has made no frame, or none yet.
     pub fn frameless(abi: &Abi) -> Option<Self> {
         let top = Term::register(abi.stack_pointer);
@@ -89,7 +99,10 @@ impl Recipe {
                 Stop::NotCopied { address, .. } => Stop::NotCopied { address, is_guess: self.trust == Trust::Guess },
                 other => other,
             })?;
-        if self.trust == Trust::Guess && slot.is_some_and(|slot| slot < top) {
+        let exact = self.stack_pointer.and_then(|term| term.evaluate(abi, registers, stack).ok());
+        let lowest = slot.map_or(top, |slot| slot.wrapping_add(abi.word_bytes.into()));
+        let is_far = |(value, _): (u64, _)| value.abs_diff(lowest) > LARGEST_GUESSED_GAP || value < top;
+        if self.trust == Trust::Guess && (slot.is_some_and(|slot| slot < top) || exact.is_some_and(is_far)) {
             return Err(Stop::NoUnwindData);
         }
         let mut caller = registers.keeping(self.kept);
@@ -100,8 +113,6 @@ impl Recipe {
         for &(number, term) in &self.moved {
             caller.recover(number, term.evaluate(abi, registers, stack).map(|(value, _)| value));
         }
-        let exact = self.stack_pointer.and_then(|term| term.evaluate(abi, registers, stack).ok());
-        let lowest = slot.map_or(top, |slot| slot.wrapping_add(abi.word_bytes.into()));
         caller.set(abi.stack_pointer, Some(exact.map_or(lowest, |(value, _)| value)));
         caller.is_stack_pointer_lower_bound = exact.is_none();
         Ok(Step {

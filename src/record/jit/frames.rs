@@ -64,6 +64,7 @@ impl Frames {
         text: &LiveText,
         address: CodeAddress,
         function: Option<&JitFunction>,
+        is_in_jvm: impl FnOnce() -> bool,
     ) -> Arc<Inference> {
         let infer = || {
             let (next, is_in_call) = (address.next().0, address.is_in_call());
@@ -73,6 +74,7 @@ impl Frames {
             }
             // Where the instructions show a frame, the frame pointer may be a caller's, and would skip that caller.
             if inference.recipes.iter().all(|recipe| recipe.trust == Trust::Guess) {
+                inference.recipes.extend(Recipe::hotspot_interpreter(abi).filter(|_| is_in_jvm()));
                 inference.recipes.extend(Recipe::frame_record(abi, Trust::Guess));
             }
             Arc::new(inference)

@@ -128,10 +128,10 @@ impl Jits {
         jit.code.entry((address, owner)).or_insert_with_key(new_code).clone()
     }
 
-    pub fn inference(&mut self, process: JitProcess, address: CodeAddress) -> Arc<Inference> {
+    pub fn inference(&mut self, process: JitProcess, address: CodeAddress, is_in_jvm: impl FnOnce() -> bool) -> Arc<Inference> {
         let function = self.function(process.id, address.instruction(), process.time).flatten().cloned();
         let frames = &mut self.by_id.entry(process.id).or_default().frames;
-        frames.inference(arch::abi(process.is_32_bit), &LiveText(process.task), address, function.as_deref())
+        frames.inference(arch::abi(process.is_32_bit), &LiveText(process.task), address, function.as_deref(), is_in_jvm)
     }
 
     /// `parent` is the process that it was forked from, and the time of that.

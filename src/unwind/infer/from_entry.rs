@@ -58,8 +58,15 @@ pub fn recipes(abi: &Abi, machine: &Machine, trust: Trust) -> Vec<Recipe> {
     entry_tops(abi, machine).into_iter().filter_map(recipe).collect()
 }
 
+/// Whether a jump from here surely stays in the function. Interpreters move the return address to pass arguments under it.
+pub fn has_frame(abi: &Abi, machine: &Machine) -> bool {
+    let (entry, place) = (Machine::new(), abi.return_address);
+    machine.stack_above(abi, &entry).is_some_and(|rise| rise != 0)
+        && (abi.link_register().is_some() || machine.return_address(abi, place) != entry.return_address(abi, place))
+}
+
 /// Whether code that makes a call in this state keeps no way back to a caller of its own.
-pub fn has_no_frame(abi: &Abi, machine: &Machine) -> bool {
+pub fn is_without_way_back(abi: &Abi, machine: &Machine) -> bool {
     match abi.return_address {
         ReturnAddress::OnStack(_) => {
             machine.stack_above(abi, &Machine::new()).map_or(entry_tops(abi, machine).is_empty(), |rise| rise >= 0)

@@ -17,7 +17,7 @@ pub struct Machine {
     pub registers: [Option<Term>; REGISTER_COUNT],
     /// Addresses, and what was written there. All other memory is as it was at the start.
     pub stores: Vec<(Term, Option<Term>)>,
-    /// The stack pointer at the last call that may not return, and so may be the end of its function.
+    /// The stack pointer at the first call that may not return, and so may be the end of its function.
     pub at_doubtful_call: Option<Term>,
 }
 

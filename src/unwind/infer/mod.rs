@@ -22,7 +22,6 @@ use self::blocks::Blocks;
 pub use self::blocks::Text;
 use self::forward::Start;
 use self::instruction::{Effect, Flow};
-use self::machine::Machine;
 use self::paths::Paths;
 use self::term::Origin;
 use super::recipe::{Recipe, Trust};
@@ -82,7 +81,7 @@ impl Analysis {
         let machine = entry.and_then(|entry| from_entry::machine_at(abi, &self.explore(text, entry), inside));
         let from_entry = machine.as_ref().map(|machine| from_entry::recipes(abi, machine, trust)).unwrap_or_default();
         let is_entry_stub =
-            is_in_call && forward.is_empty() && machine.is_some_and(|machine| from_entry::has_no_frame(abi, &machine));
+            is_in_call && forward.is_empty() && machine.is_some_and(|machine| from_entry::is_without_way_back(abi, &machine));
 
         // A return through any other register may be a switch to another fiber, which isn't the caller yet.
         let stays_on_stack = |recipe: &Recipe| {
@@ -126,9 +125,8 @@ impl Analysis {
         let (abi, paths) = (self.blocks.abi, self.explore(text, entry));
         let mut has_unseen_parts = paths.is_exhausted();
         for reached in paths.reached() {
-            let has_frame = || reached.machine_at_exit(abi).stack_above(abi, &Machine::new()) != Some(0);
             match reached.block.exit {
-                Flow::ComputedJump if has_frame() => has_unseen_parts = true,
+                Flow::ComputedJump if from_entry::has_frame(abi, &reached.machine_at_exit(abi)) => has_unseen_parts = true,
                 Flow::ComputedJump | Flow::StubJump => return true,
                 // A jump has left the code that can be read here.
                 Flow::Stop if reached.block.addresses.is_empty() => return true,

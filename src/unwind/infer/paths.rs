@@ -90,7 +90,7 @@ impl Paths {
             Some(_) => {}
             None if callee.is_some_and(|callee| blocks.returns(text, callee)) => {}
             None if blocks.last_start(text, next).is_some_and(|start| start >= after) => return,
-            None => machine.at_doubtful_call = machine.get(abi.stack_pointer),
+            None => machine.at_doubtful_call = machine.at_doubtful_call.or(machine.get(abi.stack_pointer)),
         }
         // A jump gets there with another frame, so the call can't.
         let other = self.reached.get(&next).and_then(|reached| reached.machine.stack_above(abi, &machine));
