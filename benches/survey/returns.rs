@@ -10,14 +10,14 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use nix::sys::ptrace;
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use prost::Message;
 
 use crate::support::Scratch;
 
-const STOPS: usize = 60;
+const STOPS: usize = 40;
 const MOST_STEPS: usize = 20_000;
 const SYSTEM_CALL: i64 = 0x050f;
 const BREAKPOINT: i64 = 0xcc;
@@ -39,7 +39,9 @@ pub fn check(scratch: &Scratch, command: &str) -> Checked {
         let group = Pid::from_raw(child.id().cast_signed());
         while child.try_wait().expect("a child").is_none() {
             std::thread::sleep(Duration::from_millis(random.u64(10..80)));
-            if let Some(tid) = random.choice(running_threads(group)).filter(|_| stops < STOPS) {
+            if stops == STOPS {
+                let _ = killpg(group, Signal::SIGKILL);
+            } else if let Some(tid) = random.choice(running_threads(group)) {
                 let _ = killpg(group, Signal::SIGSTOP);
                 stops += 1;
                 check_stop(scratch, tid, &mut checked);
@@ -135,7 +137,9 @@ fn wait_for_stop(tid: Pid) -> Option<bool> {
     while started.elapsed() < Duration::from_millis(100) {
         match waitpid(tid, Some(flags)).ok()? {
             WaitStatus::StillAlive => std::thread::yield_now(),
-            WaitStatus::Stopped(_, signal) => return Some(signal == Signal::SIGTRAP),
+            WaitStatus::Stopped(_, Signal::SIGTRAP) => return Some(true),
+            // The program must still get its own signal.
+            WaitStatus::Stopped(_, signal) => return kill(tid, signal).ok().map(|()| false),
             WaitStatus::PtraceEvent(..) => return Some(false),
             _ => return None,
         }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::frames::{Frames, LiveText};
+use self::frames::Frames;
 use super::files::JitId;
 use crate::address::RuntimeAddress;
 use crate::profile::{Builder, LocationId, ModuleId, ModuleKind, NamedFrame, Note, NoteKind};
 use crate::sampler::stream::Task;
 use crate::symbolize::{JitFunction, JitSymbols, JitUpdate};
-use crate::unwind::{CodeAddress, Inference, Rule, Text, arch};
+use crate::unwind::{CodeAddress, Inference, Rule, arch};
 
 /// The thread of a sample, and its time.
 #[derive(Clone, Copy)]
@@ -131,7 +131,7 @@ impl Jits {
     pub fn inference(&mut self, process: JitProcess, address: CodeAddress, is_in_jvm: impl FnOnce() -> bool) -> Arc<Inference> {
         let function = self.function(process.id, address.instruction(), process.time).flatten().cloned();
         let frames = &mut self.by_id.entry(process.id).or_default().frames;
-        frames.inference(arch::abi(process.is_32_bit), &LiveText(process.task), address, function.as_deref(), is_in_jvm)
+        frames.inference(process, address, function.as_deref(), is_in_jvm)
     }
 
     /// `parent` is the process that it was forked from, and the time of that.
@@ -204,7 +204,8 @@ impl Jits {
 
 impl Jit {
     fn forget_instructions(&mut self) {
-        (self.frames, self.changed) = Default::default();
+        self.frames.forget();
+        self.changed.clear();
     }
 
     /// A JIT that buffers its list can reuse an address long before the list says so.
@@ -213,8 +214,8 @@ impl Jit {
             return None;
         }
         let compare = || {
-            let present = LiveText(process.task).read(function.range.start.0, function.opening.len());
-            (!present.is_empty() && *present != *function.opening).then(|| present.into())
+            let present = frames::read_live(process.task, function.range.start.0, function.opening.len())?;
+            (*present != *function.opening).then(|| present.into())
         };
         self.changed.entry(function.range.start).or_insert_with(compare).clone()
     }

@@ -12,8 +12,7 @@ use super::term::Term;
 
 /// All that runs after a call to `entry`, until it returns. `function` is the range that it is known to begin.
 pub fn explore(blocks: &mut Blocks, text: &dyn Text, entry: u64, function: Option<Range<u64>>) -> Paths {
-    let (abi, mut paths) = (blocks.abi, Paths::default());
-    paths.enter(blocks, text, entry, &Machine::new());
+    let (abi, mut paths) = (blocks.abi, Paths::from_entry(blocks, text, entry));
     paths.follow_through_calls(blocks, text);
     let Some(function) = function else { return paths };
 

@@ -45,9 +45,17 @@ pub struct Paths {
     at_calls: BTreeSet<u64>,
     passing: FxHashSet<u64>,
     steps: usize,
+    /// A function's entry. A jump to it is a new call, which says nothing about the first.
+    entry: Option<u64>,
 }
 
 impl Paths {
+    pub fn from_entry(blocks: &mut Blocks, text: &dyn Text, entry: u64) -> Self {
+        let mut paths = Self { entry: Some(entry), ..Self::default() };
+        paths.enter(blocks, text, entry, &Machine::new());
+        paths
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.steps >= MOST_STEPS
     }
@@ -65,6 +73,7 @@ impl Paths {
     /// Adds a path that arrives at `address`.
     pub fn enter(&mut self, blocks: &mut Blocks, text: &dyn Text, address: u64, machine: &Machine) {
         let has_changed = match self.reached.get_mut(&address) {
+            Some(_) if self.entry == Some(address) => false,
             Some(reached) => reached.machine.join(blocks.abi, address, machine),
             None => {
                 self.reached.insert(address, Reached { block: blocks.at(text, address), machine: machine.clone() });
