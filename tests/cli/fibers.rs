@@ -1,5 +1,4 @@
 //! Stacks that a program makes itself.
-#![cfg(not(target_arch = "powerpc64"))]
 
 use crate::harness::{Scratch, assert_contains};
 

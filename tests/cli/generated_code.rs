@@ -1,5 +1,4 @@
 //! Code that a program generates: its frames, and its names from a jitdump or a perf map.
-#![cfg(not(target_arch = "powerpc64"))]
 
 use crate::harness::{Scratch, assert_contains};
 

@@ -28,6 +28,7 @@ mod names;
 mod oracles;
 mod platform;
 mod pmu;
+mod real_code;
 mod recorded;
 mod reports;
 mod runtimes;
