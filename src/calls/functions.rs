@@ -1,7 +1,6 @@
 //! Finds the functions that `--calls` names: before the program starts where that is possible.
 
-use std::ffi::OsStr;
-use std::path::Path;
+use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -61,9 +60,9 @@ struct State {
 pub struct CountedFunctions(Mutex<State>);
 
 impl CountedFunctions {
-    pub fn of_program(names: &[String], program: &OsStr, search: SearchPath) -> Result<Self, CountError> {
+    pub fn of_program(names: &[String], command: &[OsString], search: SearchPath) -> Result<Self, CountError> {
         let mut locator = Locator::new(search);
-        let files = startup_files(Path::new(program)).iter().filter_map(|path| locator.open(path).ok()).collect();
+        let files = startup_files(command).iter().filter_map(|path| locator.open(path).ok()).collect();
         Self::new(names, files, locator)
     }
 
@@ -73,6 +72,7 @@ impl CountedFunctions {
         let mut files: Vec<_> = mappings.filter_map(|mapping| locator.locate(&mapping, Duration::ZERO).ok()).collect();
         let mut seen = FxHashSet::default();
         files.retain(|file| seen.insert(Arc::as_ptr(file)));
+        files.sort_by_cached_key(|file| !file.file.is_executable());
         Self::new(names, files, locator)
     }
 
@@ -199,9 +199,13 @@ impl CallFinder for CountedFunctions {
     fn find(&self, mappings: &[Mapping]) -> Findings {
         let State { locator, functions, searched } = &mut *self.state();
         let mut findings = Findings::default();
-        for (index, mapping) in mappings.iter().enumerate().filter(|(_, mapping)| mapping.path.is_absolute()) {
+        let (mut has_program, mut files) = (false, Vec::new());
+        for mapping in mappings.iter().filter(|mapping| mapping.path.is_absolute()) {
             let Ok(binary) = locator.locate(mapping, Duration::ZERO) else { continue };
-            findings.has_sanitizer |= binary.is_sanitizer_library() || index == 0 && binary.links_sanitizer();
+            let is_program = !has_program && binary.file.is_executable();
+            has_program |= is_program;
+            files.push(binary.clone());
+            findings.has_sanitizer |= binary.is_sanitizer_library() || is_program && binary.links_sanitizer();
             if functions.iter().any(|counted| counted.found.is_none())
                 && !searched.iter().any(|other| other.is_same_build(&binary))
             {
@@ -227,6 +231,7 @@ impl CallFinder for CountedFunctions {
                 findings.sites.extend(breakpoints.addresses.iter().filter_map(site));
             }
         }
+        findings.awaits_program = !has_program && matches!(&*files, [only] if only.file.is_loader());
         findings
     }
 }

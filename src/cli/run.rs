@@ -131,7 +131,7 @@ impl Args {
             .collect();
         let (watch, search) = (self.target.resolve(&[])?, self.sampling.search_path()?);
         let counted = match watch.scope {
-            Scope::Launched => CountedFunctions::of_program(&names, &self.target.command[0], search)?,
+            Scope::Launched => CountedFunctions::of_program(&names, &self.target.command, search)?,
             Scope::Tasks { processes, threads } if threads.is_empty() && watch.cpus.is_none() => {
                 CountedFunctions::of_processes(&names, &processes, search)?
             }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use super::path;
 
 /// One line of `maps`.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MapsEntry {
     pub range: Range<u64>,
     pub is_executable: bool,

@@ -1,7 +1,6 @@
 //! The stage that opens a target's files while they can still be opened. It parses only headers.
 
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::feed::{Conclusion, Input};
+use super::fileless::Fileless;
 use crate::address::RuntimeAddress;
 use crate::sampler::stream::{Body, FileIdentity, Mapping, Record, Task, now};
 use crate::symbolize::{Binary, JitFile, JitUpdate, Locator, SearchPath};
@@ -30,6 +30,8 @@ pub enum Item {
     },
     JitGrew(JitId, JitUpdate),
     JitEnded(JitId),
+    /// Why some code has no names.
+    Note(String),
     EndRun {
         is_cut_short: bool,
     },
@@ -45,6 +47,7 @@ pub enum Backing {
 
 struct Files {
     locator: Locator,
+    fileless: Fileless,
     own_vdso: Option<Range<RuntimeAddress>>,
     jits: FxHashMap<u32, (JitId, JitFile)>,
     next_jit: JitId,
@@ -58,6 +61,7 @@ pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchP
     let own_vdso = Mapping::all_of(own).into_iter().find(is_vdso).map(|mapping| mapping.range);
     let mut files = Files {
         locator: Locator::new(search),
+        fileless: Fileless::default(),
         own_vdso,
         jits: FxHashMap::default(),
         next_jit: 0,
@@ -89,6 +93,12 @@ fn is_vdso(mapping: &Mapping) -> bool {
 
 impl Files {
     fn take(&mut self, record: Record) {
+        match &record.body {
+            Body::Sample(sample) => self.items.extend(self.fileless.sampled(sample, record.time, &mut self.locator)),
+            Body::Fork { child, parent } => self.fileless.fork(child.pid, parent.pid),
+            Body::Exec { task: Task { pid, .. }, .. } | Body::ProcessEnd { pid } => self.fileless.forget(*pid),
+            _ => {}
+        }
         match record.body {
             Body::Map(mapping) if JitFile::is_list(&mapping.path) => {
                 self.watch_jit(mapping.task, None).add_list(mapping.task.tid, &mapping.path);
@@ -98,7 +108,9 @@ impl Files {
                 if matches!(backing, Backing::Generated) && mapping.path.as_os_str() != "[vsyscall]" {
                     self.watch_jit(mapping.task, None);
                 }
+                let found = self.fileless.mapped(&mapping, &backing, record.time, &mut self.locator);
                 self.items.push(Item::Mapped(mapping, backing));
+                self.items.extend(found);
             }
             Body::Fork { child, parent } if self.jits.contains_key(&parent.pid) => {
                 let parent = self.jits.get(&parent.pid).map(|(id, _)| (*id, record.time));
@@ -132,15 +144,12 @@ impl Files {
             FileIdentity::Inode { inode: 0, .. } => return Backing::Generated,
             _ => self.locator.locate(mapping, Duration::from_nanos(now().saturating_sub(time))),
         };
-        // JITs that map their code twice keep it in files like these.
-        let path = mapping.path.as_os_str().as_bytes();
-        let is_shared_memory = ["/memfd:", "/dev/zero", "/dev/shm/", "/SYSV", "/anon_hugepage", "["]
-            .iter()
-            .any(|start| path.starts_with(start.as_bytes()));
         match found {
             Ok(binary) => Backing::Binary(binary),
             Err(_)
-                if is_shared_memory && !is_vdso(mapping) && !matches!(mapping.identity, FileIdentity::BuildId(_)) =>
+                if mapping.is_shared_memory()
+                    && !is_vdso(mapping)
+                    && !matches!(mapping.identity, FileIdentity::BuildId(_)) =>
             {
                 Backing::Generated
             }

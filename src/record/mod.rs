@@ -5,6 +5,7 @@
 
 mod code;
 mod feed;
+mod fileless;
 mod files;
 mod hints;
 mod idle;

@@ -109,11 +109,13 @@ impl<S: Sink> Pipeline<S> {
             Item::Record(record) => self.take_record(record),
             Item::Mapped(mapping, backing) => {
                 let process = self.processes.get(mapping.task.pid);
-                let image = self.images.register(mapping.path, backing, process.executable.is_none());
-                process.executable = process.executable.or(image);
+                let is_program = process.would_be_program(&backing);
+                let image = self.images.register(mapping.path, backing, is_program);
+                process.executable = process.executable.or(image.filter(|_| is_program));
                 process.has_sanitizer = None;
                 process.space.insert(Region { range: mapping.range, offset: mapping.offset, image });
             }
+            Item::Note(text) => self.builder.note(Note::new(NoteKind::Symbols, text)),
             Item::JitStarted { pid, id, parent } => {
                 self.processes.get(pid).jit = Some(id);
                 self.images.jits.start(id, parent);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::files::JitId;
+use super::files::{Backing, JitId};
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::profile::{Sample, Thread, ThreadId};
 use crate::sampler::stream::Task;
@@ -67,7 +67,7 @@ impl AddressSpace {
 pub struct Process {
     pub space: AddressSpace,
     pub jit: Option<JitId>,
-    /// The first image that it mapped.
+    /// The first program that it mapped.
     pub executable: Option<usize>,
     /// `None` until asked, and after a new mapping.
     pub has_sanitizer: Option<bool>,
@@ -86,6 +86,19 @@ struct ThreadState {
 }
 
 impl Process {
+    /// The file's own headers decide, since a program that is started through `ld.so` is not the first mapping.
+    pub fn would_be_program(&self, backing: &Backing) -> bool {
+        let is_first = self.space.0.is_empty();
+        match backing {
+            // Some libraries can be run.
+            Backing::Binary(binary) => {
+                binary.file.is_executable() || is_first && self.is_loading && binary.file.interpreter().is_some()
+            }
+            Backing::Unreadable(_) => is_first,
+            Backing::Generated => false,
+        }
+    }
+
     pub fn last_sample(&mut self, tid: u32) -> &mut Option<Sample> {
         &mut self.threads.entry(tid).or_default().last_sample
     }

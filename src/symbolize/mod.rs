@@ -28,6 +28,6 @@ pub use disasm::{ListingLine, entries, listing};
 pub use elf::SectionData;
 pub use frame::{Frame, SourceLine};
 pub use jit::{JitFunction, JitSymbols, JitUpdate};
-pub use locate::{Binary, Locator, SearchPath, SourceFile, startup_files};
+pub use locate::{Binary, Locator, Memory, Placement, SearchPath, SourceFile, startup_files};
 pub use names::{Depth, JitFile, KernelSymbols, Namer, Storage};
 pub use panics::{InternalError, catch_panic, install_panic_hook};

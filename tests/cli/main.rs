@@ -24,6 +24,7 @@ mod generated_code;
 mod guest;
 mod harness;
 mod help;
+mod loading;
 mod names;
 mod oracles;
 mod platform;

@@ -162,14 +162,48 @@ pub struct Mapping {
 impl Mapping {
     /// What the task has now, for when the kernel's own records are missing.
     pub fn all_of(task: Task) -> Vec<Self> {
-        let of = |host::MapsEntry { range, offset, device: (major, minor), inode, path, .. }| Self {
+        host::maps(task.tid)
+            .into_iter()
+            .filter(|entry| entry.is_executable)
+            .map(|entry| Self::of(task, entry))
+            .collect()
+    }
+
+    pub fn of(
+        task: Task,
+        host::MapsEntry { range, offset, device: (major, minor), inode, path, .. }: host::MapsEntry,
+    ) -> Self {
+        Self {
             task,
             range: RuntimeAddress(range.start)..RuntimeAddress(range.end),
             offset: FileOffset(offset),
             path,
             identity: FileIdentity::Inode { major, minor, inode },
-        };
-        host::maps(task.tid).into_iter().filter(|entry| entry.is_executable).map(of).collect()
+        }
+    }
+
+    /// The same mapping, cut down to `range`.
+    pub fn part(&self, range: Range<RuntimeAddress>) -> Self {
+        Self {
+            offset: FileOffset(self.offset.0.wrapping_add(range.start.0 - self.range.start.0)),
+            range,
+            ..self.clone()
+        }
+    }
+
+    /// What it maps of its file.
+    pub fn offsets(&self) -> Range<u64> {
+        self.offset.0..self.offset.0.saturating_add(self.range.end.0 - self.range.start.0)
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        matches!(self.identity, FileIdentity::Inode { inode: 0, .. })
+    }
+
+    /// JITs that map their code twice keep it in files like these.
+    pub fn is_shared_memory(&self) -> bool {
+        let starts = ["/memfd:", "/dev/zero", "/dev/shm/", "/SYSV", "/anon_hugepage", "["];
+        starts.iter().any(|start| self.path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()))
     }
 }
 

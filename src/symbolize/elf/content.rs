@@ -52,14 +52,16 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata()?.is_file() {
         return Err(corrupt("not a regular file"));
     }
-    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).map_err(|error| {
-        match error.raw_os_error() {
-            Some(libc::EMFILE) => {
-                io::Error::new(io::ErrorKind::QuotaExceeded, "too many files are open; raise `ulimit -n`")
-            }
-            _ => error,
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).map_err(explain_limit)
+}
+
+pub fn explain_limit(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        Some(libc::EMFILE) => {
+            io::Error::new(io::ErrorKind::QuotaExceeded, "too many files are open; raise `ulimit -n`")
         }
-    })
+        _ => error,
+    }
 }
 
 impl Content {

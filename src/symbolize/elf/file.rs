@@ -17,7 +17,7 @@ pub(super) type Elf64 = elf::FileHeader64<Endianness>;
 
 const LARGEST_TABLE_OF_HEADERS: u64 = 64 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Section {
     pub name: String,
     pub kind: elf::SectionType,
@@ -25,9 +25,9 @@ pub struct Section {
     pub link: usize,
     pub is_code: bool,
     pub entry_size: u64,
-    offset: u64,
-    size: u64,
-    is_compressed: bool,
+    pub(super) offset: u64,
+    pub(super) size: u64,
+    pub(super) is_compressed: bool,
 }
 
 pub struct SectionData {
@@ -45,6 +45,12 @@ pub struct ElfFile {
     pub damage: Option<io::Error>,
     pub endian: Endianness,
     pub(super) sections: Vec<Section>,
+    /// The file's own sections were missing or wrong, and these were worked out from its segments.
+    pub has_derived_sections: bool,
+    pub(super) has_fixed_address: bool,
+    /// Where a copy from memory was loaded, from its link addresses. 0 for a file.
+    pub(super) load_bias: u64,
+    pub(super) dynamic_segment: Option<Segment>,
     pub(super) loaded: Vec<Segment>,
     pub(super) eh_frame_header: Option<Segment>,
     pub(super) interpreter: Option<Segment>,
@@ -56,14 +62,19 @@ impl ElfFile {
     }
 
     pub fn from_file(file: File) -> io::Result<Self> {
-        Self::parse(Content::of(file, 0)?)
+        Self::inside(file, 0)
+    }
+
+    /// The ELF file that begins at `start` in an archive.
+    pub fn inside(archive: File, start: u64) -> io::Result<Self> {
+        Self::parse(Content::of(archive, start)?)
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> io::Result<Self> {
         Self::parse(Content::Memory(bytes))
     }
 
-    fn parse(content: Content) -> io::Result<Self> {
+    pub(super) fn parse(content: Content) -> io::Result<Self> {
         let mut file = Self {
             content,
             is_64_bit: false,
@@ -74,6 +85,10 @@ impl ElfFile {
             damage: None,
             endian: Endianness::default(),
             sections: Vec::new(),
+            has_derived_sections: false,
+            has_fixed_address: false,
+            load_bias: 0,
+            dynamic_segment: None,
             loaded: Vec::new(),
             eh_frame_header: None,
         };
@@ -89,6 +104,7 @@ impl ElfFile {
         let endian = header.endian().map_err(corrupt)?;
         (self.endian, self.is_64_bit) = (endian, header.is_type_64());
         self.machine = header.e_machine(endian);
+        self.has_fixed_address = header.e_type(endian) == elf::ET_EXEC;
         self.entry = LinkAddress(header.e_entry(endian).into());
         for program in self.table::<Elf::ProgramHeader>(header.e_phoff(endian).into(), header.e_phnum(endian).into())? {
             let (offset, size) = program.file_range(endian);
@@ -97,6 +113,7 @@ impl ElfFile {
             match program.p_type(endian) {
                 elf::PT_LOAD => self.loaded.push(segment),
                 elf::PT_GNU_EH_FRAME => self.eh_frame_header = Some(segment),
+                elf::PT_DYNAMIC => self.dynamic_segment = Some(segment),
                 elf::PT_INTERP => self.interpreter = Some(segment),
                 elf::PT_NOTE => self.look_for_build_id::<Elf>(offset, size, program.p_align(endian)),
                 _ => {}
@@ -211,23 +228,6 @@ impl ElfFile {
             return Err(corrupt("a section is larger than 2 GiB"));
         }
         Ok(compressed.decompress().map_err(corrupt)?.into_owned())
-    }
-
-    /// `.eh_frame` and its search header, found through the segments where there are no sections.
-    pub fn eh_frame(&self) -> io::Result<Option<(SectionData, Option<SectionData>)>> {
-        let data = |segment: &Segment| -> io::Result<_> {
-            Ok(SectionData {
-                address: LinkAddress(segment.address),
-                bytes: self.content.read(segment.offset, segment.size)?,
-            })
-        };
-        let header = self.eh_frame_header.as_ref().and_then(|segment| data(segment).ok());
-        let around_header = || {
-            let address = header.as_ref()?.address.0;
-            self.loaded.iter().find(|segment| address.wrapping_sub(segment.address) < segment.size).map(data)
-        };
-        let entries = self.section(".eh_frame").transpose().or_else(around_header).transpose()?;
-        Ok(entries.map(|entries| (entries, header)))
     }
 }
 

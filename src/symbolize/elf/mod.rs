@@ -2,15 +2,21 @@
 
 mod arch;
 mod content;
+mod derived;
+mod dynamic;
+mod eh_frame;
 mod file;
+mod image;
 mod mini_debug_info;
 pub mod plt;
 mod raw_symbols;
 mod segments;
 mod string_table;
 mod symbols;
+#[cfg(test)]
+mod tests;
 
-pub use content::{Stamp, corrupt, open_regular};
+pub use content::{Content, Stamp, corrupt, explain_limit, open_regular};
 pub use file::{ElfFile, SectionData, string_at};
 pub use mini_debug_info::unpack_mini_debug_info;
 pub use raw_symbols::{RawSymbols, dynamic_relocations};

@@ -6,7 +6,7 @@ use object::read::elf::{FileHeader, Rel, Rela, Sym};
 use object::{Endianness, elf, pod};
 
 use super::content::corrupt;
-use super::file::{Elf32, Elf64, ElfFile};
+use super::file::{Elf32, Elf64, ElfFile, Section};
 use super::string_table::{Name, Strings};
 
 pub struct RawSymbols {
@@ -41,7 +41,17 @@ impl RawSymbols {
         };
         let strings = file.contents(file.sections.get(table.link).ok_or(corrupt("symbols without names"))?)?;
         let convert = if file.is_64_bit { symbols::<Elf64> } else { symbols::<Elf32> };
-        let entries = convert(&file.contents(table)?, file.endian).ok_or(corrupt("bad symbol table"))?;
+        let mut entries = convert(&file.contents(table)?, file.endian).ok_or(corrupt("bad symbol table"))?;
+        if file.has_derived_sections {
+            let code: Vec<_> =
+                file.sections.iter().enumerate().filter(|(_, section)| section.is_code).take(16).collect();
+            for symbol in entries.iter_mut().filter(|symbol| symbol.section != 0) {
+                // A segment of code may hold data too, so a label without a type proves nothing.
+                let holder = code.iter().find(|(_, section)| section.addresses.contains(&symbol.address));
+                symbol.section =
+                    holder.filter(|_| symbol.kind != elf::STT_NOTYPE).map_or(usize::MAX, |&(index, _)| index);
+            }
+        }
         Ok(Self { strings: Strings::new(strings), entries })
     }
 
@@ -65,14 +75,14 @@ fn symbols<Elf: FileHeader<Endian = Endianness>>(bytes: &[u8], endian: Endiannes
 
 /// The relocations that the loader applies.
 pub fn dynamic_relocations(file: &ElfFile) -> Vec<Relocation> {
-    let convert = if file.is_64_bit { relocations::<Elf64> } else { relocations::<Elf32> };
     let is_wanted = |kind| kind == elf::SHT_RELA || kind == elf::SHT_REL;
     let tables = file.sections.iter().filter(|section| is_wanted(section.kind) && section.addresses.start != 0);
-    tables
-        .take(4)
-        .filter_map(|table| convert(&file.contents(table).ok()?, table.kind == elf::SHT_RELA, file.endian))
-        .flatten()
-        .collect()
+    tables.take(4).filter_map(|table| relocations_in(file, table)).flatten().collect()
+}
+
+pub fn relocations_in(file: &ElfFile, table: &Section) -> Option<Vec<Relocation>> {
+    let convert = if file.is_64_bit { relocations::<Elf64> } else { relocations::<Elf32> };
+    convert(&file.contents(table).ok()?, table.kind == elf::SHT_RELA, file.endian)
 }
 
 fn relocations<Elf: FileHeader<Endian = Endianness>>(

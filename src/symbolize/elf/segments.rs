@@ -45,6 +45,16 @@ impl ElfFile {
         self.loaded.iter().filter(|segment| segment.is_code)
     }
 
+    /// Whether there is code at these offsets of the mapped file.
+    pub fn has_code_at(&self, offsets: &Range<u64>) -> bool {
+        let [start, end] = [offsets.start, offsets.end].map(|offset| offset.saturating_sub(self.content.start()));
+        self.code_segments().any(|segment| segment.offset < end && start < segment.offset.saturating_add(segment.size))
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.loaded.iter().any(|segment| segment.offset.saturating_add(segment.size) > self.content.size())
+    }
+
     pub(super) fn segment_at(&self, address: u64) -> Option<&Segment> {
         self.loaded.iter().find(|segment| segment.addresses().contains(&address))
     }

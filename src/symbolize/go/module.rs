@@ -44,7 +44,7 @@ pub struct Module {
 impl Module {
     pub fn find(file: &ElfFile) -> Option<Self> {
         let is_go = [".go.buildinfo", ".gopclntab", ".noptrdata"].iter().any(|name| file.has_section(name));
-        if !is_go && file.has_section(".shstrtab") {
+        if !is_go && !file.has_derived_sections {
             return None;
         }
         // lld leaves zeros where the loader will write an address.

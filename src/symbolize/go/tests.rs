@@ -36,7 +36,9 @@ fn runs_end_with_their_table_or_their_function() {
 
 #[test]
 fn other_programs_have_no_table() {
-    assert!(GoTable::read(&ElfFile::from_bytes(without_sections(Path::new("/bin/sh"))).unwrap()).is_none());
+    assert!(
+        GoTable::read(&ElfFile::from_bytes(without_sections(Path::new("/bin/sh"))).unwrap().into_loaded()).is_none()
+    );
 }
 
 #[test]
@@ -63,6 +65,7 @@ fn a_stripped_build_has_the_frames_of_the_full_one() {
                 }
             }
         }
+        println!("{different:#?}");
         println!("{flags}: {} of {compared} differ, {inlined} are inlined", different.len());
         assert!(compared > 10_000 && inlined > 1000, "{flags}");
         assert!(different.len() * 1000 < compared, "{flags}: {:#?}", &different[..different.len().min(20)]);

@@ -11,7 +11,7 @@ use super::debug_files;
 use super::directory::Directory;
 use super::places::SearchPath;
 use crate::address::LinkAddress;
-use crate::symbolize::elf::{ElfFile, RawSymbols, SymbolTable, corrupt, plt, unpack_mini_debug_info};
+use crate::symbolize::elf::{Content, ElfFile, RawSymbols, SymbolTable, corrupt, plt, unpack_mini_debug_info};
 use crate::symbolize::go::GoTable;
 
 const SANITIZERS: [&str; 5] = ["asan", "lsan", "tsan", "msan", "hwasan"];
@@ -40,7 +40,7 @@ impl Binary {
     ) -> Self {
         Self {
             path,
-            file,
+            file: file.into_loaded(),
             search,
             root,
             directory,
@@ -97,6 +97,8 @@ impl Binary {
         let files = [&self.file, self.dwarf_file()];
         if let Some(file) = files.into_iter().find(|file| file.has_section(".symtab")) {
             table.add_table(file, elf::SHT_SYMTAB)?;
+        } else if self.is_unpacked() && self.go_table().is_none() {
+            self.warn("it was unpacked in memory, where only exported functions have names; profile an unpacked copy, as from `upx -d`, or name that copy's directory with --symbol-dir".into());
         }
         table.add_table(&self.file, elf::SHT_DYNSYM)?;
         if let Some(packed) = self.file.section(".gnu_debugdata")? {
@@ -139,6 +141,16 @@ impl Binary {
 
     pub fn is_vdso(&self) -> bool {
         self.path.as_os_str() == "[vdso]"
+    }
+
+    /// Whether it was copied from a process's memory, and has no file.
+    pub fn is_unpacked(&self) -> bool {
+        matches!(self.file.content, Content::Memory(_)) && !self.is_vdso()
+    }
+
+    /// A packer's stub is a static program without sections. A program that only looks so runs no code without a file.
+    pub fn seems_packed(&self) -> bool {
+        self.file.has_derived_sections && self.file.is_static() && !self.is_unpacked()
     }
 
     pub fn is_built_by_rustc(&self) -> bool {

@@ -17,25 +17,28 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
+use super::archive::{self, Member};
 use super::binary::Binary;
 use super::directory::{Directory, under};
 use super::places::SearchPath;
 use crate::address::RuntimeAddress;
 use crate::host;
 use crate::sampler::stream::{FileIdentity, Mapping};
-use crate::symbolize::elf::{ElfFile, Stamp, corrupt, open_regular};
+use crate::symbolize::elf::{ElfFile, Stamp, corrupt, explain_limit, open_regular};
 
 /// A root directory's device and inode, and its mount namespace.
 type RootId = (u64, u64, PathBuf);
 
 pub struct Locator {
-    search: Arc<SearchPath>,
+    pub(super) search: Arc<SearchPath>,
     own_root: Option<RootId>,
     /// The roots of targets that don't share ours, the newest last.
     roots: Vec<(RootId, Arc<Directory>)>,
     binaries: FxHashMap<(PathBuf, Stamp), Arc<Binary>>,
-    /// The latest binary of each identity and path.
-    latest: FxHashMap<(PathBuf, FileIdentity), Arc<Binary>>,
+    /// The latest binaries of each identity and path. Only an archive has more than one.
+    latest: FxHashMap<(PathBuf, FileIdentity), Vec<Arc<Binary>>>,
+    /// By their paths and the checksums of their code.
+    pub(super) unpacked: FxHashMap<(PathBuf, u32), Arc<Binary>>,
     vdsos: FxHashMap<bool, Arc<Binary>>,
 }
 
@@ -47,6 +50,7 @@ impl Locator {
             roots: Vec::new(),
             binaries: FxHashMap::default(),
             latest: FxHashMap::default(),
+            unpacked: FxHashMap::default(),
             vdsos: FxHashMap::default(),
         }
     }
@@ -57,7 +61,11 @@ impl Locator {
             .filter(|&path| path != mapped.path && !mapped.path.exists())
             .unwrap_or(&mapped.path);
         let key = (path.to_owned(), mapped.identity.clone());
-        if let Some(known) = self.latest.get(&key).filter(|known| known.file.content.is_unchanged()) {
+        let mut known = self.latest.get(&key).cloned().unwrap_or_default();
+        known.retain(|known| known.file.content.is_unchanged());
+        // The mapping of an ELF file's data belongs to that file too, unless it holds another ELF file.
+        let is_data = |known: &Binary| known.file.content.start() == 0 && mapped.offset.0 == 0;
+        if let Some(known) = known.iter().find(|known| known.file.has_code_at(&mapped.offsets()) || is_data(known)) {
             return Ok(known.clone());
         }
         let root = self.foreign_root(mapped.task.tid);
@@ -65,7 +73,9 @@ impl Locator {
         for candidate in self.candidates(mapped, path) {
             match self.load(&candidate, mapped, age, path, root.as_ref()) {
                 Ok(Some(binary)) => {
-                    self.latest.insert(key, binary.clone());
+                    known.retain(|known| !Arc::ptr_eq(known, &binary));
+                    known.push(binary.clone());
+                    self.latest.insert(key, known);
                     return Ok(binary);
                 }
                 Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::QuotaExceeded) => {
@@ -74,11 +84,15 @@ impl Locator {
                 Ok(None) | Err(_) => {}
             }
         }
-        Err(failure.unwrap_or_else(|| io::Error::other("it was deleted or replaced, or can't be read")))
+        let whole = known.into_iter().find(|known| known.file.content.start() == 0);
+        whole.ok_or_else(|| failure.unwrap_or_else(|| io::Error::other("it was deleted or replaced, or can't be read")))
     }
 
     /// Opens a file by its path alone, with no mapping to check it against.
     pub fn open(&mut self, path: &Path) -> io::Result<Arc<Binary>> {
+        if let Some(Ok(member)) = (!path.exists()).then(|| archive::open_member(path)) {
+            return Ok(Arc::new(Binary::new(path.to_owned(), member, self.search.clone(), None, None)));
+        }
         let file = open_regular(path)?;
         let key = (path.to_owned(), Stamp::of(&file.metadata()?));
         let binary = Binary::new(path.to_owned(), ElfFile::from_file(file)?, self.search.clone(), None, None);
@@ -146,14 +160,20 @@ impl Locator {
                 return Err(corrupt("it was overwritten during the run"));
             }
         }
-        let file = match (ElfFile::from_file(file), &mapped.identity) {
-            (Ok(file), FileIdentity::BuildId(id)) if file.build_id != *id => return Ok(None),
+        let whole = match (ElfFile::from_file(file.try_clone().map_err(explain_limit)?), &mapped.identity) {
+            (Ok(whole), FileIdentity::BuildId(id)) if whole.build_id != *id => return Ok(None),
             (Err(_), FileIdentity::BuildId(_)) => return Ok(None),
-            (file, _) => file?,
+            (whole, _) => whole,
         };
-        let binary = self.binaries.entry((path.to_owned(), Stamp::of(&metadata))).or_insert_with(|| {
+        // JITs map many pieces of their shared memory, and each would be a long search.
+        let is_plain = whole.as_ref().is_ok_and(|whole| whole.has_code_at(&mapped.offsets()));
+        let member = (!is_plain && !mapped.is_shared_memory())
+            .then(|| archive::member_with_code(&file, path, &mapped.offsets()));
+        let Member { path, file } =
+            member.flatten().map_or_else(|| whole.map(|file| Member { path: path.into(), file }), Ok)?;
+        let binary = self.binaries.entry((path.clone(), Stamp::of(&metadata))).or_insert_with(|| {
             let directory = root.and_then(|root| Directory::open(&root.join(path.parent()?)));
-            Arc::new(Binary::new(path.to_owned(), file, self.search.clone(), root.cloned(), directory))
+            Arc::new(Binary::new(path, file, self.search.clone(), root.cloned(), directory))
         });
         Ok(Some(binary.clone()))
     }
