@@ -33,7 +33,7 @@ pub struct Findings {
     pub sites: Vec<Site>,
     pub has_sanitizer: bool,
     /// The process was started through its loader, which has yet to map the program.
-    pub awaits_program: bool,
+    pub is_loader_alone: bool,
 }
 
 /// Where one breakpoint goes.
@@ -57,7 +57,8 @@ struct Process {
     loader: Option<Range<RuntimeAddress>>,
     is_watched: bool,
     has_sanitizer: bool,
-    awaits_program: bool,
+    /// It was started through its loader, and some counted function is not mapped yet.
+    awaits_files: bool,
 }
 
 pub struct Calls {
@@ -86,15 +87,19 @@ impl Calls {
     fn stop_watching_if_settled(&mut self, pid: u32) {
         let Some(process) = self.processes.get_mut(&pid).filter(|process| process.loader.is_none()) else { return };
         let is_set = |function| process.breakpoints.iter().any(|breakpoint| breakpoint.site.function == function);
-        process.is_watched = process.awaits_program
-            || self.late_functions.iter().enumerate().any(|(function, &is_late)| is_late && !is_set(function));
+        let lacks = |wanted| {
+            self.late_functions.iter().enumerate().any(|(function, &is_late)| is_late == wanted && !is_set(function))
+        };
+        process.awaits_files &= lacks(false);
+        process.is_watched = process.awaits_files || lacks(true);
     }
 
     /// Makes a process's breakpoints fit its code.
     fn review(&mut self, task: Task, mappings: &[Mapping]) {
-        let Findings { sites, has_sanitizer, awaits_program } = self.finder.find(mappings);
+        let Findings { sites, has_sanitizer, is_loader_alone } = self.finder.find(mappings);
         let Some(mut process) = self.processes.remove(&task.pid) else { return };
-        (process.has_sanitizer, process.awaits_program) = (has_sanitizer, awaits_program);
+        process.has_sanitizer = has_sanitizer;
+        process.awaits_files |= is_loader_alone;
         let stale = process.breakpoints.extract_if(.., |breakpoint| !sites.contains(&breakpoint.site));
         if stale.filter(|breakpoint| Arc::strong_count(breakpoint) > 2).count() > 0 {
             self.problem("a counted function was unloaded in a process that shares its breakpoint with another".into());
@@ -200,9 +205,8 @@ impl CallCounter for Calls {
 
     fn system_call(&mut self, task: Task, pc: RuntimeAddress, has_mapped_code: bool) {
         if has_mapped_code {
-            let awaited_program = self.processes.get(&task.pid).is_some_and(|process| process.awaits_program);
             self.review(task, &Mapping::all_of(task));
-            if awaited_program {
+            if self.processes.get(&task.pid).is_some_and(|process| process.awaits_files) {
                 self.stop_watching_if_settled(task.pid);
             }
         }

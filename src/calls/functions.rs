@@ -182,7 +182,8 @@ fn only(candidates: &[Candidate<'_>]) -> Result<Breakpoints, String> {
 }
 
 fn explain_absence(files: &[Arc<Binary>], query: &Query) -> String {
-    let names = files.iter().filter(|file| file.file.has_section(".symtab")).flat_map(|file| file.function_names());
+    let has_names = |file: &&Arc<Binary>| file.file.has_section(".symtab") || file.go_table().is_some();
+    let names = files.iter().filter(has_names).flat_map(|file| file.function_names());
     let names = names.map(|name| search::without_parameters(&name).to_owned());
     let advice = match &*nearest(query.name(), names) {
         [] => "it may be inlined everywhere, or stripped; build with -g to tell".into(),
@@ -231,7 +232,7 @@ impl CallFinder for CountedFunctions {
                 findings.sites.extend(breakpoints.addresses.iter().filter_map(site));
             }
         }
-        findings.awaits_program = !has_program && matches!(&*files, [only] if only.file.is_loader());
+        findings.is_loader_alone = matches!(&*files, [only] if only.file.is_loader());
         findings
     }
 }

@@ -4,6 +4,7 @@ use std::fs;
 
 use crate::binaries::{CHAIN, CHAIN_OF_SYMBOLS};
 use crate::harness::{FAULTS, Scratch, assert_contains};
+use crate::ways::TIMER;
 
 const EXPORTING: &str = "sed 's/^static FRAME/FRAME/' $F/chain.c >chain.c; gcc -O2 -I$F -rdynamic chain.c -o chain";
 const BARE: &str = "gcc -O2 -g -shared -fPIC -nostdlib -Wl,-Bsymbolic,-e,outer,-soname,bare.so $F/bare.c -o bare.so";
@@ -108,6 +109,14 @@ fn calls_are_counted_through_either_loader() {
         [("gcc", "--library-path . --inhibit-cache"), ("musl-gcc", "--library-path=. --argv0 x --")]
     {
         let scratch = Scratch::after(&format!("{compiler} -O2 -g $F/chain.c -o chain; cp {LOADER} renamed"));
+        scratch.sh(&format!(
+            "{compiler} -O2 -shared -fPIC -Dmain=entry $F/chain.c -o libchain.so
+             echo 'void outer(); int main() {{ outer(); }}' >user.c; {compiler} user.c -L. -lchain -o user"
+        ));
+        assert_eq!(
+            scratch.faults(&format!("--calls middle -- ./renamed {options} ./user")).function("middle")["calls"],
+            1
+        );
         for command in [format!("{LOADER} ./chain"), format!("./renamed {options} ./chain")] {
             assert_is_the_program(&scratch, &command);
             let recorded = scratch.faults(&format!("--calls middle -- {command}"));
@@ -124,6 +133,21 @@ fn code_that_moves_to_other_pages_keeps_its_names() {
         println!("{way} {source}");
         scratch.faults(&format!("{source} ./moved {way}")).assert_whole("main;outer;leaf", 1000);
     }
+}
+
+#[test]
+fn moved_code_is_found_without_perf_events() {
+    let scratch = Scratch::with("moved");
+    scratch.build("forbid", "");
+    let recorded = scratch.record_with(&format!("{TIMER} --wall ./moved mmap"));
+    assert!(recorded.weight("main;outer;leaf") > 0, "{:#?}", recorded.stacks);
+}
+
+#[test]
+fn code_that_cannot_be_compared_gets_no_names_and_a_note() {
+    let recorded = Scratch::with("moved").unprivileged().faults("./moved hidden");
+    assert_eq!(recorded.weight("leaf"), 0);
+    assert_contains(&recorded.summary, "could not be read to compare");
 }
 
 #[test]

@@ -27,10 +27,12 @@ impl History {
         placements.push(placement);
     }
 
-    pub fn has_same_build(&self, binary: &Arc<Binary>, mapping: &Mapping) -> bool {
-        self.placements_at(mapping)
-            .iter()
-            .any(|old| !Arc::ptr_eq(&old.binary, binary) && old.binary.is_same_build(binary))
+    /// A temporary file with a copy of a binary's first segment looks like that binary, or like it cut short.
+    pub fn is_stand_in(&self, binary: &Arc<Binary>, mapping: &Mapping) -> bool {
+        let is_original = |old: &Placement| !Arc::ptr_eq(&old.binary, binary) && old.binary.is_same_build(binary);
+        let is_deleted = binary.path != mapping.path;
+        (is_deleted || mapping.is_shared_memory()) && binary.file.is_cut_short()
+            || mapping.is_shared_memory() && self.placements_at(mapping).iter().any(is_original)
     }
 
     /// The newest first.

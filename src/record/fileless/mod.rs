@@ -13,6 +13,7 @@ use super::files::{Backing, Item};
 use crate::sampler::stream::{Mapping, Sample, now};
 use crate::symbolize::{Binary, Locator, Placement};
 
+const NEVER_COPIES: [&str; 4] = ["[stack]", "[uprobes]", "[vdso]", "[vsyscall]"];
 const MOST_SUSPECTS: usize = 64;
 /// Filling a mapping is taken to be over this long after it was made, even if no sample has been in it.
 const FILLING_NS: u64 = 1_000_000_000;
@@ -24,7 +25,7 @@ const ALLOWANCE_NS: u64 = 50_000_000;
 #[derive(Clone)]
 struct Suspect {
     mapping: Mapping,
-    /// What the mapping's own file holds, if that is the start of an ELF file.
+    /// What the mapping was taken for, if it begins with a copy of an ELF header.
     partial: Option<Arc<Binary>>,
     mapped_at: u64,
     /// The time of the record that caused the last look.
@@ -58,27 +59,17 @@ impl Fileless {
         let process = self.0.entry(mapping.task.pid).or_default();
         process.suspects = process.suspects.drain(..).flat_map(|suspect| suspect.without(mapping)).collect();
         let partial = match backing {
-            // A copy of a file's first segment looks like that file, cut short.
-            Backing::Binary(binary) if binary.path != mapping.path || mapping.is_shared_memory() => {
-                let is_borrowed = mapping.is_shared_memory() && process.history.has_same_build(binary, mapping);
-                (binary.file.is_cut_short() || is_borrowed).then(|| binary.clone())
+            Backing::Binary(binary) if process.history.is_stand_in(binary, mapping) => Some(binary.clone()),
+            Backing::Binary(binary) => {
+                // Segments with code come first.
+                if let Some(placement) = Placement::all_with(binary, mapping).next() {
+                    process.history.place(placement);
+                }
+                return Vec::new();
             }
+            _ if NEVER_COPIES.iter().any(|name| mapping.path.as_os_str() == *name) => return Vec::new(),
             _ => None,
         };
-        match backing {
-            Backing::Binary(binary) if partial.is_none() => {
-                Placement::all_with(binary, mapping).take(1).for_each(|placement| process.history.place(placement));
-                return Vec::new();
-            }
-            // These are the kernel's, such as `[vsyscall]`, or a stack that is executable.
-            _ if ["[vsyscall]", "[stack]", "[uprobes]", "[vdso]"]
-                .iter()
-                .any(|name| mapping.path.as_os_str() == *name) =>
-            {
-                return Vec::new();
-            }
-            _ => {}
-        }
         let mut items = Vec::new();
         let suspect = Suspect { mapping: mapping.clone(), partial, mapped_at: time, looked_at: None };
         process.suspects.drain(..process.suspects.len().saturating_sub(MOST_SUSPECTS));

@@ -114,13 +114,10 @@ impl ElfFile {
             self.segment_at(address).filter(|segment| segment.is_code).and(self.bytes_at(LinkAddress(address), size))
         };
         let initial = self.words(&self.bytes_at(LinkAddress(*slots.first()?), 8)?).first().copied();
-        // Otherwise the stubs are looked for after `.init`, where most linkers put them.
         let near = initial.filter(|&address| address != 0 && code_at(address, 1).is_some());
-        let from = near.or_else(|| self.dynamic().address(elf::DT_INIT))?.checked_add(if near.is_some() {
-            0
-        } else {
-            STUB_BYTES - 1
-        })? & !(STUB_BYTES - 1);
+        // Otherwise the stubs are looked for after `.init`, where most linkers put them.
+        let after_init = || self.dynamic().address(elf::DT_INIT)?.checked_next_multiple_of(STUB_BYTES);
+        let from = near.map(|address| address - address % STUB_BYTES).or_else(after_init)?;
         // A function may have two stubs, and those of `.plt.got` lie between them.
         let code = code_at(from, 3 * STUB_BYTES * slots.len() as u64 + (16 << 10))?;
         let window = Section { addresses: from..from + code.len() as u64, ..Section::default() };

@@ -16,6 +16,7 @@ pub(super) type Elf32 = elf::FileHeader32<Endianness>;
 pub(super) type Elf64 = elf::FileHeader64<Endianness>;
 
 const LARGEST_TABLE_OF_HEADERS: u64 = 64 << 20;
+const MOST_SEGMENTS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Section {
@@ -111,6 +112,7 @@ impl ElfFile {
             let [is_code, is_writable] = [elf::PF_X, elf::PF_W].map(|flag| program.p_flags(endian).0 & flag.0 != 0);
             let segment = Segment { address: program.p_vaddr(endian).into(), offset, size, is_code, is_writable };
             match program.p_type(endian) {
+                elf::PT_LOAD if self.loaded.len() == MOST_SEGMENTS || segment.address.checked_add(size).is_none() => {}
                 elf::PT_LOAD => self.loaded.push(segment),
                 elf::PT_GNU_EH_FRAME => self.eh_frame_header = Some(segment),
                 elf::PT_DYNAMIC => self.dynamic_segment = Some(segment),

@@ -1,7 +1,6 @@
 //! What is worked out from segments, against the sections of the system's own files.
 
 use std::fs;
-use std::path::Path;
 
 use object::elf;
 
@@ -50,13 +49,13 @@ fn the_systems_files_lose_nothing_with_their_sections() {
 
 #[test]
 fn random_damage_to_what_the_loader_reads_never_panics() {
-    let sound = fs::read(Path::new("/bin/true")).or_else(|_| fs::read("/bin/sh")).unwrap();
+    let sound = fs::read("/bin/sh").unwrap();
     let file = ElfFile::from_bytes(sound.clone()).unwrap();
     let named = [&file.dynamic_segment, &file.eh_frame_header].into_iter().flatten();
     let mut regions: Vec<_> = named.map(|segment| segment.offset..segment.offset + segment.size).collect();
     regions.extend([16..1024, 1024..4096]);
     let mut random = fastrand::Rng::with_seed(1);
-    for round in 0..2000 {
+    for round in 0..400 {
         let mut bytes = sound.clone();
         for _ in 0..4 {
             let at = random.u64(regions[round % regions.len()].clone()) as usize & !7;

@@ -148,7 +148,7 @@ impl Binary {
         matches!(self.file.content, Content::Memory(_)) && !self.is_vdso()
     }
 
-    /// A packer's stub is a static program without sections. A program that only looks so runs no code without a file.
+    /// A packer's stub is a static program without sections.
     pub fn seems_packed(&self) -> bool {
         self.file.has_derived_sections && self.file.is_static() && !self.is_unpacked()
     }

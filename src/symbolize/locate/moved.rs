@@ -103,7 +103,8 @@ impl Placement {
             return Some(false);
         };
         let mut found = vec![0; expected.len()];
-        if !(page.is_anonymous() && memory.is_untouched(address)) && !memory.read(address, &mut found) {
+        let is_empty = page.is_anonymous() && memory.is_untouched(address);
+        if !is_empty && !memory.read(address, &mut found) {
             return Some(false);
         }
         let is_used = |byte: &u8| *byte != 0;
