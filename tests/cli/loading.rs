@@ -64,10 +64,15 @@ fn a_static_program_without_sections_keeps_its_stacks() {
 }
 
 #[test]
-#[ignore = "needs musl-gcc"]
 fn one_segment_holds_code_and_data() {
-    let scratch = Scratch::after("musl-gcc -O2 -g -static -Wl,-N $F/chain.c -o chain");
-    scratch.faults("./chain").assert_faults(CHAIN, 1000);
+    // The C library's start-up code needs the program headers, which this layout doesn't load.
+    let scratch = Scratch::after(
+        r#"echo '#include "bare.c"
+           char memory[1000 << 16];
+           void _start(void) { for (int i = 0; i < 10; i++) outer(memory + (100 * i << 16), 1 << 16); _exit(0); }' >one.c
+           gcc -O2 -g -I$F -static -nostartfiles -Wl,-N one.c -o one"#,
+    );
+    assert!(scratch.record("-e page-faults:u -c 5 ./one").share("_start;outer;leaf") > 0.8);
 }
 
 #[test]
