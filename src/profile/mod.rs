@@ -7,6 +7,7 @@ pub mod chunk;
 mod encoding;
 mod event;
 mod file;
+pub mod folded_names;
 mod ids;
 pub mod limits;
 mod matching;

@@ -1,5 +1,7 @@
 //! Which functions a user means by a name.
 
+use super::folded_names;
+
 /// `FUNCTION`, or `PLACE:FUNCTION` where the place is a source file or a module.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Query {
@@ -12,10 +14,12 @@ pub struct Query {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     Exact,
-    /// Parameters or template arguments were left out.
+    /// Parameters or template arguments were left out, or the other names of folded code.
     Bare,
     /// Outer scopes were left out too.
     Inner,
+    /// It is a helper that the compiler made for the function, such as its `[clone .resolver]`.
+    Helper,
 }
 
 impl Query {
@@ -52,14 +56,24 @@ impl Query {
         if self.place.as_ref().is_some_and(|place| !places.iter().any(|path| is_at(place, path))) {
             return None;
         }
+        match folded_names::split(name) {
+            _ if without_whitespace(name) == self.name => Some(Fit::Exact),
+            None if name.contains(" [clone .") => self.fit_one(name).and(Some(Fit::Helper)),
+            None => self.fit_one(name),
+            Some((twins, _)) => Some(twins.iter().filter_map(|twin| self.fit_one(twin)).min()?.max(Fit::Bare)),
+        }
+    }
+
+    fn fit_one(&self, name: &str) -> Option<Fit> {
         let name = without_whitespace(name);
         let unparameterized = without_parameters(&name);
-        let forms = [name.as_str(), unparameterized, &without_brackets(unparameterized)];
+        let forms = [name.as_str(), unparameterized, &without_module(without_brackets(unparameterized))];
         match forms.iter().position(|form| *form == self.name) {
             Some(0) => Some(Fit::Exact),
             Some(_) => Some(Fit::Bare),
             None => {
-                let is_inner = |form: &&str| form.strip_suffix(&self.name).is_some_and(|scope| scope.ends_with("::"));
+                let is_scope = |scope: &str| scope.ends_with("::") || scope.ends_with('.') && !self.name.is_empty();
+                let is_inner = |form: &&str| form.strip_suffix(&self.name).is_some_and(is_scope);
                 forms.iter().any(is_inner).then_some(Fit::Inner)
             }
         }
@@ -88,6 +102,14 @@ fn without_whitespace(name: &str) -> String {
     name.split_whitespace().collect()
 }
 
+/// `geo::area` for `geo::area@shapes`, which is in a C++ module.
+fn without_module(name: String) -> String {
+    if name.ends_with("@plt") || name.contains('/') {
+        return name;
+    }
+    name.split("::").map(|part| part.split_once('@').map_or(part, |(word, _)| word)).collect::<Vec<_>>().join("::")
+}
+
 /// Without whatever is in angle, round or square brackets.
 fn without_brackets(name: &str) -> String {
     let mut depth = 0_u32;
@@ -112,6 +134,28 @@ mod tests {
         assert_eq!(["geo::Grid<int>::fill", "geo::Grid::fill"].map(fit), [Some(Fit::Bare); 2]);
         assert_eq!(["fill", "Grid::fill", "grid.cpp:fill", "libgeo:fill"].map(fit), [Some(Fit::Inner); 4]);
         assert_eq!(["ill", "Grid", "rid.cpp:fill", "libc:fill", "fill(int)", ""].map(fit), [None; 6]);
+    }
+
+    #[test]
+    fn folded_code_is_found_under_each_of_its_names() {
+        let fit = |text| Query::new(text).fit("a::add(int) or b::sum(long) or 2 more", &[]);
+        assert_eq!(fit("a::add(int) or b::sum(long) or 2 more"), Some(Fit::Exact));
+        assert_eq!(
+            ["a::add(int)", "b::sum", "add", "more"].map(fit),
+            [Some(Fit::Bare), Some(Fit::Bare), Some(Fit::Inner), None]
+        );
+    }
+
+    #[test]
+    fn dotted_scopes_and_cpp_modules_may_be_left_out() {
+        assert_eq!(Query::new("trim").fit("Stdlib.String.trim", &[]), Some(Fit::Inner));
+        assert_eq!(Query::new("Disk::area").fit("Disk@geo.flat::area()", &[]), Some(Fit::Bare));
+        assert_eq!(Query::new("malloc").fit("malloc@plt", &[]), None);
+    }
+
+    #[test]
+    fn a_function_fits_better_than_its_helpers() {
+        assert_eq!(Query::new("sum").fit("sum(int) [clone .resolver]", &[]), Some(Fit::Helper));
     }
 
     #[test]

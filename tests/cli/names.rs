@@ -3,7 +3,7 @@
 use crate::harness::{Scratch, assert_contains};
 use crate::recorded::Recorded;
 
-fn weights(functions: &[&serde_json::Value]) -> Vec<u64> {
+pub fn weights(functions: &[&serde_json::Value]) -> Vec<u64> {
     let mut thousands: Vec<_> =
         functions.iter().map(|function| (function["self_weight"].as_u64().unwrap() + 500) / 1000).collect();
     thousands.sort_unstable();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex_lite::{Regex, RegexBuilder};
 
 use super::text::quoted;
-use crate::profile::{Note, NoteKind, Profile, Table, TallyKey, Thread};
+use crate::profile::{Note, NoteKind, Profile, Table, TallyKey, Thread, folded_names};
 
 /// A regular expression for function names. A name that is typed in full matches too, brackets and all.
 #[derive(Clone, Debug)]
@@ -113,7 +113,9 @@ impl Filter {
 fn by_stack(profile: &Profile, flag: &str, patterns: &[Pattern], keeps_matches: bool) -> Option<Test<'static>> {
     let Pattern(first) = patterns.first()?;
     let is_match = |name: &str| patterns.iter().any(|Pattern(regex)| regex.as_str() == name || regex.is_match(name));
-    let functions = profile.functions.map(|function| is_match(&function.name));
+    let has_matching_twin =
+        |name: &str| folded_names::split(name).is_some_and(|(twins, _)| twins.into_iter().any(is_match));
+    let functions = profile.functions.map(|function| is_match(&function.name) || has_matching_twin(&function.name));
     let has_match = |location| profile.frames(location).iter().any(|frame| functions[frame.function]);
     let locations: Table<_, _> = profile.locations.ids().map(has_match).collect();
     let stacks = profile.fold_stacks(false, |outer, location| outer || locations[location]);

@@ -1,5 +1,7 @@
 //! Shorter forms of a C++ or Rust name.
 
+use crate::profile::folded_names;
+
 /// Paths inside brackets lose their qualifiers in every form. The forms differ in how many levels
 /// of template arguments they keep, and the last also drops the parameters.
 const FORMS: [(usize, bool); 5] = [(usize::MAX, true), (2, true), (1, true), (0, true), (0, false)];
@@ -7,10 +9,28 @@ const FORMS: [(usize, bool); 5] = [(usize::MAX, true), (2, true), (1, true), (0,
 /// Ever shorter forms of `name`, itself first.
 pub fn forms(name: &str) -> Vec<String> {
     let mut forms = vec![name.to_owned()];
-    if name.contains("::") || name.ends_with(')') {
+    if let Some((twins, more)) = folded_names::split(name) {
+        forms.extend(folded_forms(&twins, more));
+    } else if name.contains("::") || name.ends_with(')') {
         forms.extend(FORMS.iter().filter_map(|&(levels, with_parameters)| shorten(name, levels, with_parameters)));
     }
     forms.dedup();
+    forms
+}
+
+/// Shortens all the names, then shows two, and then one. It never shows names that have come to look the same.
+fn folded_forms(twins: &[&str], more: usize) -> Vec<String> {
+    let mut forms = Vec::new();
+    for count in [twins.len(), 2, 1].into_iter().filter(|&count| count <= twins.len()) {
+        for (levels, with_parameters) in FORMS {
+            let short = |twin: &&str| shorten(twin, levels, with_parameters).unwrap_or_else(|| twin.to_string());
+            let shown: Vec<_> = twins[..count].iter().map(short).collect();
+            let form = folded_names::join(&shown, more.saturating_add(twins.len() - count));
+            if (1..count).all(|index| !shown[..index].contains(&shown[index])) && !forms.contains(&form) {
+                forms.push(form);
+            }
+        }
+    }
     forms
 }
 
@@ -104,6 +124,18 @@ mod tests {
     fn operators_are_not_brackets() {
         assert_eq!(forms("a::operator<< <int>(b::c&)").last().unwrap(), "a::operator<< <…>(…)");
         assert_eq!(forms("(anonymous namespace)::f::operator()(int) const").last().unwrap(), "f::operator()(…) const");
+    }
+
+    #[test]
+    fn folded_code_shows_fewer_names_and_counts_the_rest() {
+        let expected = [
+            "a::drop<b::X> or a::drop<b::Y> or a::drop<b::Z> or 4 more",
+            "a::drop<X> or a::drop<Y> or a::drop<Z> or 4 more",
+            "a::drop<X> or a::drop<Y> or 5 more",
+            "a::drop<X> or 6 more",
+            "a::drop<…> or 6 more",
+        ];
+        assert_eq!(forms(expected[0]), expected);
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub fn candidates<'a>(binary: &'a Binary, query: &Query) -> Vec<Candidate<'a>> {
     let (table, keyword, path) = (binary.symbols(), query.keyword(), binary.path.to_string_lossy());
     let mut found: BTreeMap<_, Candidate<'_>> = BTreeMap::new();
     for symbol in table.iter().filter(|symbol| symbol.name.contains(&keyword) && !symbol.name.ends_with("@plt")) {
-        let (function, linker_name) = (table.function(symbol), demangle::without_clone_suffixes(&symbol.name));
+        let (function, linker_name) = (table.function(symbol), table.whole_name(&symbol.name));
         let places = [&*path, table.source_of(symbol).unwrap_or_default()];
         let Some(fit) = query.fit(linker_name, &places).or_else(|| query.fit(&function.name, &places)) else {
             continue;
@@ -73,15 +73,20 @@ impl Candidate<'_> {
 
     /// Gives the reason if the calls can't be counted.
     pub fn breakpoints(&self) -> Result<Breakpoints, String> {
-        if self.symbols.iter().any(|symbol| symbol.is_indirect) {
+        // With `target_clones`, the versions are here too. A plain namesake is only an old version of the symbol.
+        let has_clones = self.symbols.iter().any(|symbol| !symbol.is_indirect && symbol.name.contains(".default"));
+        if !has_clones && self.symbols.iter().any(|symbol| symbol.is_indirect) {
             return Err("the loader picks one of several versions of it; name the one that a profile shows".into());
         }
         let code = |symbol: &Symbol| {
             disassemble(&self.binary.file, symbol.addresses.clone()).map_err(|error| error.to_string())
         };
         let has_suffix = |symbol: &Symbol, suffix| symbol.name.split('.').skip(1).any(|own| own == suffix);
-        let (cold, entries): (Vec<&Symbol>, Vec<&Symbol>) =
-            self.symbols.iter().partition(|symbol| has_suffix(symbol, "cold"));
+        let (pieces, entries): (Vec<&Symbol>, Vec<&Symbol>) = self
+            .symbols
+            .iter()
+            .filter(|symbol| !symbol.is_indirect)
+            .partition(|symbol| demangle::is_piece(&symbol.name));
         let (parts, entries): (Vec<&Symbol>, Vec<&Symbol>) =
             entries.into_iter().partition(|symbol| has_suffix(symbol, "part"));
         let Some(first) = entries.first() else { return Err(ONLY_INLINED.into()) };
@@ -98,10 +103,11 @@ impl Candidate<'_> {
             if matches!(first_branch, Some(Flow::Jump(Some(target))) if is_other_entry(target)) {
                 continue;
             }
-            for part in cold
-                .iter()
-                .filter(|part| part.name.strip_prefix(&*entry.name).is_some_and(|rest| rest.starts_with(".cold")))
-            {
+            for part in pieces.iter().filter(|part| {
+                part.name
+                    .strip_prefix(&*entry.name)
+                    .is_some_and(|rest| [".cold", ".__part", ".eh"].iter().any(|piece| rest.starts_with(piece)))
+            }) {
                 body.extend(code(part)?);
             }
             if !body

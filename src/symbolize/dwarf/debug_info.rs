@@ -80,6 +80,13 @@ impl<'a> DebugInfo<'a> {
         Ok(self.with_split_units(context.find_dwarf_and_unit(address)).map(|unit| Found { unit, frames }))
     }
 
+    /// The units with code at the address. A linker that folds functions can leave several.
+    pub fn units_at(&self, LinkAddress(address): LinkAddress) -> Vec<UnitRef<'_, Slice<'a>>> {
+        /// Each unit that uses an inline function may claim it, and reading a unit takes time.
+        const MOST_UNITS: usize = 4;
+        self.index.all(&self.dwarf, address, MOST_UNITS).into_iter().map(|unit| unit.unit_ref(&self.dwarf)).collect()
+    }
+
     fn frames<'d>(&self, context: &'d Context<Slice<'a>>, address: u64) -> gimli::Result<Vec<FoundFrame<'d>>> {
         let mut found = self.with_split_units(context.find_frames(address))?;
         let mut frames = Vec::new();

@@ -28,7 +28,7 @@ pub struct Declaration {
     pub is_external: bool,
     /// The position of the entry that all copies of the function refer to.
     pub origin: (Option<gimli::DwoId>, usize),
-    /// For a function in a language with scopes that has no linkage name: `ns::Class::`.
+    /// For a function in a language with scopes that has no readable linkage name: `ns::Class::`.
     pub scope: String,
     /// Set like `scope`: the start of a copy that wasn't inlined. That copy's symbol has the full name.
     pub out_of_line_start: Option<LinkAddress>,
@@ -52,11 +52,19 @@ pub struct Declarations<'a> {
     /// The skeleton of each split unit. It is in the main file, and has the unit's line table.
     skeletons: OnceCell<FxHashMap<gimli::DwoId, Unit<Slice<'a>>>>,
     summaries: RefCell<FxHashMap<*const Unit<Slice<'a>>, Rc<UnitSummary>>>,
+    /// Whether a linkage name is mangled in a way that can't be undone.
+    is_unreadable: fn(&str) -> bool,
 }
 
 impl<'a> Declarations<'a> {
-    pub fn new(dwarf: Arc<Dwarf<Slice<'a>>>) -> Self {
-        Self { dwarf, units: Default::default(), skeletons: OnceCell::new(), summaries: RefCell::default() }
+    pub fn new(dwarf: Arc<Dwarf<Slice<'a>>>, is_unreadable: fn(&str) -> bool) -> Self {
+        Self {
+            dwarf,
+            units: Default::default(),
+            skeletons: OnceCell::new(),
+            summaries: RefCell::default(),
+            is_unreadable,
+        }
     }
 
     /// Where the function's range that holds `address` starts.
@@ -89,7 +97,7 @@ impl<'a> Declarations<'a> {
             (unit, offset) = referred;
         }
         declaration.origin = (unit.dwo_id, unit.header.offset().0 + offset.0);
-        if has_scopes && declaration.linkage_name.is_none() {
+        if has_scopes && declaration.linkage_name.as_deref().is_none_or(self.is_unreadable) {
             declaration.scope = self.scope(unit, offset)?;
             declaration.out_of_line_start =
                 chain.iter().find_map(|&(unit, offset)| self.summary(unit).copies.get(&offset).copied());

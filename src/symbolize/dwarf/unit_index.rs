@@ -73,19 +73,26 @@ impl<'a> UnitIndex<'a> {
         Some(Self { spans, units, is_complete: !is_listed.contains(&false) })
     }
 
-    pub fn find(&self, dwarf: &Dwarf<Slice<'a>>, address: u64) -> CoveringUnit<'_, 'a> {
+    fn covering(&self, address: u64) -> impl Iterator<Item = &Span> {
         let before = self.spans[..self.spans.partition_point(|span| span.addresses.start <= address)].iter().rev();
-        let mut covering =
-            before.take_while(|span| span.highest_end > address).filter(|span| span.addresses.end > address);
+        before.take_while(move |span| span.highest_end > address).filter(move |span| span.addresses.end > address)
+    }
+
+    fn context(&self, dwarf: &Dwarf<Slice<'a>>, span: &Span) -> Option<&UnitContext<'a>> {
+        let (header, context) = &self.units[span.unit];
+        context.get_or_init(|| UnitContext::read(dwarf, *header)).as_deref()
+    }
+
+    /// Up to `most` of the units that claim the address.
+    pub fn all(&self, dwarf: &Dwarf<Slice<'a>>, address: u64, most: usize) -> Vec<&Unit<Slice<'a>>> {
+        self.covering(address).take(most).filter_map(|span| Some(&self.context(dwarf, span)?.unit)).collect()
+    }
+
+    pub fn find(&self, dwarf: &Dwarf<Slice<'a>>, address: u64) -> CoveringUnit<'_, 'a> {
+        let mut covering = self.covering(address);
         match (covering.next(), covering.next()) {
             (None, _) if self.is_complete => CoveringUnit::None,
-            (Some(span), None) => {
-                let (header, context) = &self.units[span.unit];
-                context
-                    .get_or_init(|| UnitContext::read(dwarf, *header))
-                    .as_deref()
-                    .map_or(CoveringUnit::Unknown, CoveringUnit::One)
-            }
+            (Some(span), None) => self.context(dwarf, span).map_or(CoveringUnit::Unknown, CoveringUnit::One),
             _ => CoveringUnit::Unknown,
         }
     }

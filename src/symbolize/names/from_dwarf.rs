@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::folded::FoldedFunctions;
 use super::from_symbols::SymbolNames;
 use super::{BinarySource, Storage};
 use crate::address::LinkAddress;
 use crate::symbolize::demangle;
 use crate::symbolize::dwarf::{DebugInfo, Declaration, Declarations};
-use crate::symbolize::elf::Symbol;
+use crate::symbolize::elf::{Symbol, SymbolTable};
 use crate::symbolize::frame::{Frame, FunctionName, SourceLine};
 use crate::symbolize::locate::Binary;
 
@@ -24,6 +25,7 @@ struct DwarfNames<'a> {
     functions: FxHashMap<(usize, usize), Frame>,
     /// For code that has lines but no function in DWARF, such as assembly.
     symbol_names: SymbolNames,
+    folded: FoldedFunctions,
 }
 
 #[derive(Default)]
@@ -33,12 +35,13 @@ pub fn open<'a>(binary: &Arc<Binary>, storage: &'a Storage) -> Option<Box<dyn Bi
     let info = DebugInfo::load(binary, &storage.0).inspect_err(|error| warn(binary, error)).ok()??;
     Some(Box::new(DwarfNames {
         binary: binary.clone(),
-        declarations: Declarations::new(info.dwarf.clone()),
+        declarations: Declarations::new(info.dwarf.clone(), demangle::is_unreadable),
         info,
         has_warned: false,
         paths: Paths::default(),
         functions: FxHashMap::default(),
         symbol_names: SymbolNames::new(binary),
+        folded: FoldedFunctions::new(binary),
     }))
 }
 
@@ -86,6 +89,12 @@ impl DwarfNames<'_> {
                 None => {}
             }
         }
+        if let Some(symbol) = symbol
+            && let Some(function) = self.folded.name(symbol, &found, &self.info, &self.declarations)
+        {
+            // What is inlined here belongs to one of the twins, which may never have run.
+            return Ok(vec![Frame { function, ..frames.pop().unwrap_or_default() }]);
+        }
         Ok(frames)
     }
 }
@@ -97,40 +106,49 @@ fn identify(
     binary: &Binary,
     paths: &mut Paths,
 ) -> Option<Frame> {
-    let symbols = binary.symbols();
-    let out_of_line = || symbols.containing(declaration.out_of_line_start?);
-    let symbol_name = own_symbol.or_else(out_of_line).map(|symbol| demangle::without_clone_suffixes(&symbol.name));
-    let linkage_name = declaration.linkage_name.as_deref().map(demangle::without_clone_suffixes);
-    let mangled = linkage_name.or(symbol_name).filter(|name| demangle::is_mangled(name));
+    let (mut function, mangled) = name_of(&declaration, own_symbol, binary.symbols())?;
     let is_lambda = mangled.is_none() && declaration.scope.contains("{lambda}");
-    let mut function = match mangled {
-        Some(mangled) => demangle::function(mangled),
-        None => {
-            let name = demangle::without_clone_suffixes(declaration.name.as_deref().or(linkage_name)?);
-            // glibc's functions have internal names in DWARF, and assembly has one entry per alias.
-            let is_alias = |symbol: &&Symbol| {
-                [Some(name), linkage_name]
-                    .into_iter()
-                    .flatten()
-                    .flat_map(|name| symbols.named(name))
-                    .any(|other| other.addresses.start == symbol.addresses.start)
-            };
-            let name =
-                own_symbol.filter(is_alias).map_or(name, |symbol| demangle::without_clone_suffixes(&symbol.name));
-            let function = demangle::function(symbols.public_name(name));
-            FunctionName { name: declaration.scope + &function.name, ..function }
-        }
-    };
-    let declared = declaration.file.map(|file| SourceLine { file: paths.normalize(&file), line: declaration.line });
-    let is_rust = mangled.is_some_and(demangle::is_rust);
+    let declared =
+        declaration.file.as_ref().map(|file| SourceLine { file: paths.normalize(file), line: declaration.line });
     match &declared {
-        _ if declaration.is_external || is_rust => {}
-        Some(declared) => function.distinction = format!("{}:{}:{}", declared.file, declared.line, declaration.column),
+        _ if declaration.is_external || mangled.is_some_and(demangle::is_rust) => {}
+        Some(declared) => {
+            function.distinction += &format!("{}:{}:{}", declared.file, declared.line, declaration.column)
+        }
         // GCC gives a lambda neither a name nor a source line, so its position in the DWARF identifies it.
         None if is_lambda => function.distinction = format!("{:?}", declaration.origin),
         None => {}
     }
     Some(Frame { function: Arc::new(function), declared, executing: None })
+}
+
+/// The function's name, and the mangled name that it was read from, if any.
+pub fn name_of<'n>(
+    declaration: &'n Declaration,
+    own_symbol: Option<&'n Symbol>,
+    symbols: &'n SymbolTable,
+) -> Option<(FunctionName, Option<&'n str>)> {
+    let out_of_line = || symbols.containing(declaration.out_of_line_start?);
+    let symbol_name = own_symbol.or_else(out_of_line).map(|symbol| symbols.whole_name(&symbol.name));
+    let linkage_name = declaration.linkage_name.as_deref().map(|name| symbols.whole_name(name));
+    if let Some(mangled) = linkage_name.or(symbol_name).filter(|name| demangle::is_mangled(name)) {
+        let function = match &declaration.name {
+            Some(name) if demangle::is_unreadable(mangled) => {
+                FunctionName { name: format!("{}{name}", declaration.scope), distinction: mangled.into() }
+            }
+            _ => demangle::function(mangled),
+        };
+        return Some((function, Some(mangled)));
+    }
+    let name = symbols.whole_name(declaration.name.as_deref().or(linkage_name)?);
+    // glibc's functions have internal names in DWARF, and assembly has one entry per alias.
+    let is_alias = |symbol: &&Symbol| {
+        let mut namesakes = [Some(name), linkage_name].into_iter().flatten().flat_map(|name| symbols.named(name));
+        namesakes.any(|other| other.addresses.start == symbol.addresses.start)
+    };
+    let name = own_symbol.filter(is_alias).map_or(name, |symbol| symbols.whole_name(&symbol.name));
+    let function = demangle::function(symbols.public_name(name));
+    Some((FunctionName { name: format!("{}{}", declaration.scope, function.name), ..function }, None))
 }
 
 impl Paths {

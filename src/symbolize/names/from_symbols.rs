@@ -33,7 +33,7 @@ impl SymbolNames {
     pub fn frame(&mut self, symbol: &Symbol) -> Frame {
         let symbols = self.binary.symbols();
         let frame = self.by_start.entry(symbol.addresses.start).or_insert_with(|| {
-            let function = symbols.function(symbol);
+            let function = symbols.folded(symbol, Vec::new()).unwrap_or_else(|| symbols.function(symbol));
             let source = symbols.source_of(symbol).filter(|source| function.distinction.contains(source));
             Frame {
                 declared: source.map(|file| SourceLine { file: file.into(), line: 0 }),

@@ -1,5 +1,6 @@
 //! The sources of names, and the lookups that ask them in order.
 
+mod folded;
 mod from_dwarf;
 mod from_go;
 mod from_symbols;

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use super::{Depth, Namer, Storage};
 use crate::address::LinkAddress;
+use crate::profile::folded_names;
 use crate::symbolize::demangle;
 use crate::symbolize::frame::{Frame, SourceLine};
 use crate::symbolize::locate::{Locator, SearchPath};
@@ -67,7 +68,12 @@ fn assert_agreement(path: &str) {
             (frame.function.name.clone(), file.rsplit('/').next().unwrap().to_owned(), line)
         };
         let ours: Frames = namer.frames(LinkAddress(address), None).into_iter().map(frame).collect();
-        if agree(&ours, binutils) {
+        // They name one of the functions that were folded, and what was inlined into that.
+        let twins = ours.last().and_then(|(name, ..)| folded_names::split(name));
+        let is_twin = |(twins, more): (Vec<&str>, usize)| {
+            more > 0 || binutils.last().is_some_and(|theirs| twins.iter().any(|twin| is_same_function(twin, &theirs.0)))
+        };
+        if agree(&ours, binutils) || twins.is_some_and(is_twin) {
             with_binutils += 1;
         } else if agree(&ours, llvm) || agree(&ours, &names_and_places(binutils, llvm)) {
             if with_llvm_only % 60 == 0 {
@@ -93,4 +99,18 @@ fn libc_agrees_with_addr2line() {
 #[ignore = "needs Debian's python3.11-dbg and llvm"]
 fn libpython_agrees_with_addr2line() {
     assert_agreement(&format!("/usr/lib/{}-linux-gnu/libpython3.11.so.1", std::env::consts::ARCH));
+}
+
+#[test]
+fn the_c_librarys_aliases_are_not_taken_for_folded_functions() {
+    for library in ["libc.so.6", "libm.so.6"] {
+        let path = Command::new("gcc").arg(format!("-print-file-name={library}")).output().unwrap().stdout;
+        let path = Path::new(str::from_utf8(&path).unwrap().trim()).canonicalize().unwrap();
+        let binary = Locator::new(SearchPath::default()).open(&path).unwrap();
+        let symbols = binary.symbols();
+        let exported = symbols.iter().filter(|symbol| !symbol.is_local());
+        let folded =
+            exported.filter_map(|symbol| symbols.folded(symbols.containing(symbol.addresses.start)?, Vec::new()));
+        assert_eq!(folded.map(|function| function.name).collect::<Vec<_>>(), [""; 0]);
+    }
 }

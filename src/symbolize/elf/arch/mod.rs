@@ -1,6 +1,7 @@
 //! Decodes each CPU's PLT stubs. All CPUs are built in, since `annotate` reads any CPU's files.
 
 mod aarch64;
+pub mod branches;
 mod powerpc64;
 mod x86_64;
 

@@ -1,5 +1,9 @@
 //! A module's function symbols: which one holds an address, and what the programmer calls it.
 
+mod folded;
+mod functions;
+mod labels;
+
 use std::hash::BuildHasher;
 use std::io;
 use std::ops::Range;
@@ -13,8 +17,6 @@ use super::file::ElfFile;
 use super::raw_symbols::{RawSymbol, RawSymbols};
 use super::string_table::Name;
 use crate::address::LinkAddress;
-use crate::symbolize::demangle;
-use crate::symbolize::frame::FunctionName;
 
 #[derive(Debug)]
 pub struct Symbol {
@@ -27,7 +29,18 @@ pub struct Symbol {
     pub is_indirect: bool,
     /// The source file that the symbol is private to, as an index into `SymbolTable::sources`.
     source: Option<usize>,
+    role: Role,
     rank: Rank,
+}
+
+/// What a symbol's type and binding say about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Function,
+    /// Weak, or an old version. Beside another name, it is no sign of a second function.
+    Alias,
+    /// Local, with neither a type nor a size. Only the code shows whether it starts a function.
+    UnjudgedLabel,
 }
 
 impl Symbol {
@@ -55,6 +68,8 @@ pub struct SymbolTable {
     sources: Vec<String>,
     /// The hash of each symbol's name and its index, sorted.
     by_name: OnceLock<Vec<(u32, u32)>>,
+    /// It is one of glibc's shared libraries, where a shared address always means an alias.
+    is_glibc: bool,
 }
 
 impl SymbolTable {
@@ -69,6 +84,9 @@ impl SymbolTable {
                 // GNU ld lists the globals that it made local under an empty file name.
                 source = (!name.is_empty()).then_some(self.sources.len());
                 self.sources.push(name.to_string());
+            } else if raw.section == usize::from(elf::SHN_ABS.0) {
+                // A library has such a symbol for each version that it defines.
+                self.is_glibc |= table.name(raw).starts_with("GLIBC_");
             } else if let Some(section) = file.sections.get(raw.section)
                 && section.is_code
                 && section.addresses.contains(&raw.address)
@@ -77,6 +95,7 @@ impl SymbolTable {
                 self.add_symbol(raw, table.name(raw), source, section.addresses.end);
             }
         }
+        self.drop_inner_labels(file);
         Ok(())
     }
 
@@ -100,6 +119,13 @@ impl SymbolTable {
             is_sized: raw.size != 0,
             is_indirect: raw.kind == elf::STT_GNU_IFUNC,
             source: source.filter(|_| is_local && !raw.is_hidden),
+            role: if is_label && is_local && raw.size == 0 && !raw.is_hidden {
+                Role::UnjudgedLabel
+            } else if is_old_version || raw.binding == elf::STB_WEAK {
+                Role::Alias
+            } else {
+                Role::Function
+            },
             rank: Rank {
                 is_label: is_label || raw.size == 0,
                 is_internal: is_old_version || name.starts_with("__GI_"),
@@ -130,6 +156,7 @@ impl SymbolTable {
             is_sized: true,
             is_indirect: false,
             source: None,
+            role: Role::Function,
             rank: Rank::default(),
         };
         self.symbols.extend(stubs.into_iter().map(symbol));
@@ -152,6 +179,7 @@ impl SymbolTable {
                 is_sized: false,
                 is_indirect: false,
                 source: None,
+                role: Role::Function,
                 rank,
             })
         };
@@ -159,34 +187,25 @@ impl SymbolTable {
         self.symbols.extend(bodies);
     }
 
-    pub fn finish(&mut self) {
+    fn sort(&mut self) {
         self.symbols.sort_by_cached_key(|symbol| symbol.addresses.start);
         for aliases in self.symbols.chunk_by_mut(|a, b| a.addresses.start == b.addresses.start) {
             aliases.sort_unstable_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.name.cmp(&b.name)));
         }
-        self.symbols.dedup_by(|a, b| a.addresses.start == b.addresses.start && *a.name == *b.name);
-        self.bound_labels();
     }
 
-    /// Drops the labels that are inside functions, ends each other label at the next symbol, and fills `starts`.
-    fn bound_labels(&mut self) {
-        let mut covered = LinkAddress(0)..LinkAddress(0);
-        self.symbols.retain(|symbol| {
-            if symbol.is_sized && symbol.addresses.end > covered.end {
-                covered = symbol.addresses.clone();
+    pub fn finish(&mut self) {
+        self.sort();
+        self.symbols.dedup_by(|copy, kept| {
+            let is_copy = copy.addresses.start == kept.addresses.start && *copy.name == *kept.name;
+            // Only one of a file's tables may have the version.
+            if is_copy && copy.role == Role::Alias {
+                kept.role = Role::Alias;
             }
-            symbol.is_sized || symbol.addresses.start == covered.start || symbol.addresses.start >= covered.end
+            is_copy
         });
-        let (mut current, mut next) = (LinkAddress(u64::MAX), LinkAddress(u64::MAX));
-        for symbol in self.symbols.iter_mut().rev() {
-            if symbol.addresses.start != current {
-                (next, current) = (current, symbol.addresses.start);
-            }
-            if !symbol.is_sized {
-                symbol.addresses.end = symbol.addresses.end.min(next);
-            }
-        }
-        self.starts = self.symbols.iter().map(|symbol| symbol.addresses.start).collect();
+        self.drop_dotted_labels();
+        self.bound_labels();
     }
 
     /// The symbol whose range holds `address`. An address in a gap between symbols has none.
@@ -198,43 +217,14 @@ impl SymbolTable {
         groups.take(MOST_NESTED).map(|aliases| &aliases[0]).find(|symbol| symbol.addresses.contains(&address))
     }
 
+    /// All the names of the code that starts at `start`, the public one first.
+    fn starting_at(&self, start: LinkAddress) -> &[Symbol] {
+        &self.symbols
+            [self.starts.partition_point(|&other| other < start)..self.starts.partition_point(|&other| other <= start)]
+    }
+
     pub fn source_of(&self, symbol: &Symbol) -> Option<&str> {
         Some(&self.sources[symbol.source?])
-    }
-
-    /// The function that `symbol` is, or is a part or a clone of.
-    pub fn function(&self, symbol: &Symbol) -> FunctionName {
-        let whole = demangle::without_clone_suffixes(&symbol.name);
-        let mut source = symbol.source;
-        if whole != &*symbol.name && source.is_some() && !demangle::is_rust(whole) {
-            // A part such as `f.cold` is always local. Only the symbol of `f` says whether the function is static.
-            let same_name: Vec<_> = self.named(whole).collect();
-            if !same_name.iter().any(|other| other.source == source)
-                && same_name.iter().any(|other| other.source.is_none())
-            {
-                source = None;
-            }
-        }
-        let mut function = demangle::function(self.public_name(whole));
-        // Link-time optimization numbers the static functions that share a name.
-        if let Some(copy) = symbol.name[whole.len()..].strip_prefix(".lto_priv.") {
-            function.distinction += copy.split('.').next().unwrap_or_default();
-        }
-        if let Some(source) = source.filter(|_| !demangle::is_rust(whole)) {
-            function.distinction += &format!("{}#{source}", self.sources[source]);
-        }
-        function
-    }
-
-    /// `malloc` for `__GI___libc_malloc`. Only a name that contains its alias is replaced, because
-    /// a linker also gives unrelated functions with equal code one address.
-    pub fn public_name<'a>(&'a self, name: &'a str) -> &'a str {
-        if !name.starts_with('_') || demangle::is_mangled(name) {
-            return name;
-        }
-        let name = name.strip_prefix("__GI_").unwrap_or(name);
-        let best = self.named(name).next().and_then(|symbol| self.containing(symbol.addresses.start));
-        best.map(|best| &*best.name).filter(|best| name.contains(best)).unwrap_or(name)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Symbol> {
