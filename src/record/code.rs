@@ -104,7 +104,12 @@ impl Images {
         self.images.iter().filter_map(|image| image.rules.as_ref()).flat_map(|rules| rules.binary().take_warnings())
     }
 
-    pub fn generated_inference(&mut self, space: &AddressSpace, process: JitProcess, address: CodeAddress) -> Arc<Inference> {
+    pub fn generated_inference(
+        &mut self,
+        space: &AddressSpace,
+        process: JitProcess,
+        address: CodeAddress,
+    ) -> Arc<Inference> {
         let is_in_jvm = || space.images().any(|index| self.images[index].path.ends_with("libjvm.so"));
         self.jits.inference(process, address, is_in_jvm)
     }

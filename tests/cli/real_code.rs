@@ -14,7 +14,9 @@ fn assert_mostly_whole(recorded: &Recorded, least: f64) {
 fn musl_has_no_unwind_data_and_needs_none() {
     for flags in ["", "-static"] {
         let scratch = Scratch::after(&format!("musl-gcc -O2 -g {flags} $F/stacks.c -o stacks"));
-        for (mode, outer, inner) in [("callback", "main;sorter", "compare;leaf"), ("signal", "main;crasher", "handler;leaf")] {
+        for (mode, outer, inner) in
+            [("callback", "main;sorter", "compare;leaf"), ("signal", "main;crasher", "handler;leaf")]
+        {
             let recorded = scratch.faults(&format!("./stacks {mode}"));
             recorded.assert_whole(inner, 1000);
             recorded.assert_faults(outer, 1000);

@@ -97,7 +97,8 @@ impl Frames {
         is_in_jvm: impl FnOnce() -> bool,
     ) -> Arc<Inference> {
         let infer = || {
-            let (abi, text) = (arch::abi(process.is_32_bit), LiveText { task: process.task, last_seen: &self.last_seen });
+            let (abi, text) =
+                (arch::abi(process.is_32_bit), LiveText { task: process.task, last_seen: &self.last_seen });
             let (next, is_in_call) = (address.next().0, address.is_in_call());
             let mut inference = self.analysis.get_or_insert_with(|| Analysis::new(abi)).infer(&text, next, is_in_call);
             // Where the instructions show a frame, the frame pointer may be a caller's, and would skip that caller.

@@ -128,7 +128,12 @@ impl Jits {
         jit.code.entry((address, owner)).or_insert_with_key(new_code).clone()
     }
 
-    pub fn inference(&mut self, process: JitProcess, address: CodeAddress, is_in_jvm: impl FnOnce() -> bool) -> Arc<Inference> {
+    pub fn inference(
+        &mut self,
+        process: JitProcess,
+        address: CodeAddress,
+        is_in_jvm: impl FnOnce() -> bool,
+    ) -> Arc<Inference> {
         let function = self.function(process.id, address.instruction(), process.time).flatten().cloned();
         let frames = &mut self.by_id.entry(process.id).or_default().frames;
         frames.inference(process, address, function.as_deref(), is_in_jvm)

@@ -80,8 +80,9 @@ impl Analysis {
         };
         let machine = entry.and_then(|entry| from_entry::machine_at(abi, &self.explore(text, entry), inside));
         let from_entry = machine.as_ref().map(|machine| from_entry::recipes(abi, machine, trust)).unwrap_or_default();
-        let is_entry_stub =
-            is_in_call && forward.is_empty() && machine.is_some_and(|machine| from_entry::is_without_way_back(abi, &machine));
+        let is_entry_stub = is_in_call
+            && forward.is_empty()
+            && machine.is_some_and(|machine| from_entry::is_without_way_back(abi, &machine));
 
         // A return through any other register may be a switch to another fiber, which isn't the caller yet.
         let stays_on_stack = |recipe: &Recipe| {
@@ -126,7 +127,9 @@ impl Analysis {
         let mut has_unseen_parts = paths.is_exhausted();
         for reached in paths.reached() {
             match reached.block.exit {
-                Flow::ComputedJump if from_entry::has_frame(abi, &reached.machine_at_exit(abi)) => has_unseen_parts = true,
+                Flow::ComputedJump if from_entry::has_frame(abi, &reached.machine_at_exit(abi)) => {
+                    has_unseen_parts = true
+                }
                 Flow::ComputedJump | Flow::StubJump => return true,
                 // A jump has left the code that can be read here.
                 Flow::Stop if reached.block.addresses.is_empty() => return true,
