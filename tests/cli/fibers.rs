@@ -23,7 +23,7 @@ fn an_overwritten_return_address_is_no_root() {
 fn callers_are_followed_back_over_each_switch() {
     let scratch = Scratch::with("fibers");
     let segments = format!("main;{}leaf", "grow;call_on;".repeat(3));
-    for (mode, stack) in [("segments", &*segments), ("borrowed", "main;borrow;call_on;leaf")] {
+    for (mode, stack) in [("segments", &*segments), ("borrowed", "main;lend;borrow;call_on;leaf")] {
         for way in ["", "--via signal"] {
             let recorded = scratch.faults(&format!("{way} ./fibers {mode} 60000"));
             assert!(recorded.share(stack) > 0.5, "{mode} {way}: {:#?}", recorded.stacks);

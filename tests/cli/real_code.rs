@@ -29,11 +29,9 @@ fn musl_has_no_unwind_data_and_needs_none() {
 #[test]
 #[ignore = "needs Go"]
 fn go_has_its_callers_when_stripped_and_under_c() {
-    for flags in ["", "-ldflags='-s -w'"] {
-        let scratch = Scratch::after(&format!("GOCACHE=$PWD/cache go build {flags} $F/chain.go"));
-        scratch.faults("./chain").assert_whole("runtime.main;main.main;main.outer;main.leaf", 1000);
-    }
-    let scratch = Scratch::after("GOCACHE=$PWD/cache go build $F/cgo.go");
+    let scratch =
+        Scratch::after("export GOCACHE=$PWD/cache; go build -ldflags='-s -w' $F/chain.go; go build $F/cgo.go");
+    scratch.faults("./chain").assert_whole("runtime.main;main.main;main.outer;main.leaf", 1000);
     let traced = scratch.faults("--via signal ./cgo");
     let through = "main.main;main.outer;main._Cfunc_in_c;runtime.cgocall;runtime.asmcgocall";
     assert!(traced.share(through) > 0.5, "{:#?}", traced.stacks);
@@ -69,4 +67,17 @@ fn nodes_jitdump_has_the_lines_of_its_scripts() {
     let lines = scratch.sh("pmcprof report --format lines").stdout;
     let comparison = lines.lines().find(|row| row.contains("records.js:5:")).unwrap();
     assert_contains(comparison, " records.js:5 ");
+}
+
+#[test]
+#[ignore = "needs Python 3.12 or later, as $PYTHON"]
+fn pythons_functions_show_between_the_interpreters() {
+    let scratch = Scratch::after(
+        "printf 'def inner(): return sum(n * n for n in range(10**7))\\ndef outer(): return inner()\\nouter()' >work.py",
+    );
+    let recorded = scratch.record("${PYTHON:-python3} -X perf work.py");
+    assert_mostly_whole(&recorded, 0.9);
+    let stack = recorded.heaviest();
+    let positions = ["Py_RunMain", "py::<module>:", "py::outer:", "py::inner:"].map(|part| stack.find(part));
+    assert!(positions[0].is_some() && positions.is_sorted(), "{stack}");
 }

@@ -94,23 +94,21 @@ impl Rules {
         self.analysis.can_reach(&self.text, entry.0, address.map(|address| address.0))
     }
 
-    fn is_entry_point(&self, address: LinkAddress, nearest: Option<&Range<LinkAddress>>) -> bool {
-        let binary = self.binary();
-        let entry = binary.file.entry;
-        if address.0.wrapping_sub(entry.0) >= LONGEST_ENTRY_STUB {
+    fn is_entry_point(&mut self, address: LinkAddress, nearest: Option<&Range<LinkAddress>>) -> bool {
+        let (binary, entry) = (&self.text.binary, self.text.binary.file.entry);
+        // Some linkers give a library the start of its code as its entry.
+        if address.0.wrapping_sub(entry.0) >= LONGEST_ENTRY_STUB
+            || !binary.file.is_executable() && !binary.file.is_loader()
+        {
             return false;
         }
-        // Some linkers give a library the start of its code as its entry.
-        let name = binary.path.file_name().unwrap_or_default().to_string_lossy();
-        let is_library = name.contains(".so") && !name.starts_with("ld") || binary.is_vdso();
-        !is_library
-            && match nearest.filter(|function| function.end > entry) {
-                Some(function) => function.start == entry && function.contains(&address),
-                None => binary
-                    .symbols()
-                    .containing(address)
-                    .is_none_or(|symbol| !symbol.is_sized || symbol.addresses.start == entry),
-            }
+        if let Some(function) = nearest.filter(|function| function.end > entry) {
+            return function.start == entry && function.contains(&address);
+        }
+        match binary.symbols().containing(address) {
+            Some(symbol) => !symbol.is_sized || symbol.addresses.start == entry,
+            None => self.analysis.last_start(&self.text, address.0) <= Some(entry.0),
+        }
     }
 
     fn is_signal_return(&self, address: LinkAddress) -> bool {

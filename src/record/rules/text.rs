@@ -9,9 +9,6 @@ use crate::address::LinkAddress;
 use crate::symbolize::{Binary, SectionData};
 use crate::unwind::{Abi, Entry, Rule, Section, Tables, Text, arch};
 
-/// Compilers name a piece that they move out of a function so. It is jumped to, with the frame already made.
-const PIECE_MARKS: [&str; 3] = [".cold", ".warm", ".__part."];
-
 pub struct BinaryText {
     pub binary: Arc<Binary>,
     pub abi: &'static Abi,
@@ -74,8 +71,8 @@ impl Text for BinaryText {
                 matches!(first_rule, Rule::Cfi(rule) if rule.is_at_entry(self.abi)).then_some(entry.function)?
             }
             None => {
-                let symbol = self.binary.symbols().containing(address).filter(|symbol| symbol.is_sized)?;
-                PIECE_MARKS.iter().all(|mark| !symbol.name.contains(mark)).then(|| symbol.addresses.clone())?
+                let symbol = self.binary.symbols().containing(address);
+                symbol.filter(|symbol| symbol.is_sized && !symbol.is_piece())?.addresses.clone()
             }
         };
         Some(function.start.0..function.end.0)

@@ -11,6 +11,8 @@ pub fn forms(name: &str) -> Vec<String> {
     let mut forms = vec![name.to_owned()];
     if let Some((twins, more)) = folded_names::split(name) {
         forms.extend(folded_forms(&twins, more));
+    } else if name.starts_with("py::") {
+        // In CPython's `py::<module>:/app/main.py`, the brackets are part of the name.
     } else if name.contains("::") || name.ends_with(')') {
         forms.extend(FORMS.iter().filter_map(|&(levels, with_parameters)| shorten(name, levels, with_parameters)));
     }

@@ -44,7 +44,6 @@ pub struct GoFunction<'a> {
     pub addresses: Range<LinkAddress>,
     /// How far the function has lowered the stack pointer at the address that was asked for.
     /// A return address that the call pushed is not counted. `None` for C code.
-    #[allow(dead_code)]
     pub frame_bytes: Option<u64>,
 }
 

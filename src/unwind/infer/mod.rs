@@ -93,6 +93,11 @@ impl Analysis {
         Inference { recipes: [first, from_entry, last].concat(), is_entry_stub }
     }
 
+    /// The nearest address at or before `address` that a function is known or seen to start at.
+    pub fn last_start(&mut self, text: &dyn Text, address: u64) -> Option<u64> {
+        self.blocks.last_start(text, address)
+    }
+
     /// Whether the code from `address` on still has to restore one of these registers.
     pub fn restores_any(&mut self, text: &dyn Text, address: u64, registers: &[u16]) -> bool {
         let recipes = forward::recipes(&mut self.blocks, text, Start::At(address));

@@ -44,6 +44,11 @@ enum Role {
 }
 
 impl Symbol {
+    /// Whether it is a part of a function that is jumped to, with the frame already made.
+    pub fn is_piece(&self) -> bool {
+        crate::symbolize::demangle::is_piece(&self.name)
+    }
+
     pub fn is_local(&self) -> bool {
         self.rank.is_local
     }
