@@ -89,6 +89,8 @@ fn check_stop(scratch: &Scratch, tid: Pid, checked: &mut Checked) -> Option<()> 
 fn real_returns(tid: Pid, wanted: usize) -> Vec<u64> {
     let word = |address: u64| ptrace::read(tid, address as ptrace::AddressType).ok();
     let mut returns = Vec::new();
+    // For each word, how much more often it has been pushed than popped.
+    let mut pushes: HashMap<u64, i32> = HashMap::new();
     let mut follow = || {
         wait_for_stop(tid)?;
         // A thread that was stopped in a system call may wait for a stopped one.
@@ -105,9 +107,17 @@ fn real_returns(tid: Pid, wanted: usize) -> Vec<u64> {
             if new.rsp == old.rsp - 8 && (1..16).contains(&pushed.wrapping_sub(old.rip)) && new.rip != pushed {
                 new = run_to(tid, pushed, old.rsp)?;
             } else if new.rsp > old.rsp && new.rip == top {
+                // The JVM's interpreter calls by a push and a jump, so this frame may be newer than the stop.
+                if pushes.get(&top).is_some_and(|&count| count > 0) {
+                    break;
+                }
                 returns.push(top);
             } else if new.rsp > old.rsp && new.rip.wrapping_sub(old.rip) > 15 {
                 break;
+            } else if new.rsp == old.rsp - 8 {
+                *pushes.entry(pushed).or_default() += 1;
+            } else if new.rsp == old.rsp + 8 {
+                *pushes.entry(top).or_default() -= 1;
             }
             old = new;
         }
