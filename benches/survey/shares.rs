@@ -15,6 +15,7 @@ const ROOTS: [&str; 9] = [
     "runtime.mstart",
 ];
 const PERF_PATIENCE_SECONDS: u32 = 300;
+const TIMED_OUT: i32 = 124;
 
 #[derive(Default)]
 pub struct Shares {
@@ -54,9 +55,10 @@ impl Shares {
 
     /// `None` if perf takes too long.
     pub fn of_perf(scratch: &Scratch, command: &str) -> Option<Self> {
-        scratch.sh(&format!("perf record -q -e cpu-clock -F 499 -m 16M --call-graph dwarf,65528 {command}"));
+        scratch.sh(&format!("perf record -q -o perf.data -e cpu-clock -F 499 -m 16M --call-graph dwarf,65528 {command}"));
         let script = format!("timeout {PERF_PATIENCE_SECONDS} perf script -F comm,ip,sym --no-inline --max-stack 1000");
-        let output = scratch.command(&script).output().ok().filter(|output| output.status.success())?;
+        let output = scratch.command(&script).output().ok().filter(|output| output.status.code() != Some(TIMED_OUT))?;
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let mut shares = Self::default();
         for sample in String::from_utf8_lossy(&output.stdout).split("\n\n").filter(|sample| !sample.trim().is_empty()) {
             let frames = sample.lines().skip(1).filter_map(|line| line.trim().split_once(' '));
