@@ -18,6 +18,9 @@ use prost::Message;
 use crate::support::Scratch;
 
 const STOPS: usize = 40;
+/// A program that seldom returns, as a matrix product does, is stopped more often, until this many are checked.
+const FEWEST_CALLERS: usize = 20;
+const MOST_STOPS: usize = 400;
 const MOST_STEPS: usize = 20_000;
 const SYSTEM_CALL: i64 = 0x050f;
 const BREAKPOINT: i64 = 0xcc;
@@ -33,13 +36,15 @@ pub struct Checked {
 
 pub fn check(scratch: &Scratch, command: &str) -> Checked {
     let (mut checked, mut stops, mut random) = (Checked::default(), 0, fastrand::Rng::with_seed(1));
-    while stops < STOPS {
+    let is_enough =
+        |stops, checked: &Checked| stops >= if checked.callers < FEWEST_CALLERS { MOST_STOPS } else { STOPS };
+    while !is_enough(stops, &checked) {
         let mut command = scratch.command(&format!("exec {command}"));
         let mut child = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("sh runs");
         let group = Pid::from_raw(child.id().cast_signed());
         while child.try_wait().expect("a child").is_none() {
             std::thread::sleep(Duration::from_millis(random.u64(10..80)));
-            if stops == STOPS {
+            if is_enough(stops, &checked) {
                 let _ = killpg(group, Signal::SIGKILL);
             } else if let Some(tid) = random.choice(running_threads(group)) {
                 let _ = killpg(group, Signal::SIGSTOP);

@@ -55,7 +55,8 @@ impl Shares {
 
     /// `None` if perf takes too long.
     pub fn of_perf(scratch: &Scratch, command: &str) -> Option<Self> {
-        scratch.sh(&format!("perf record -q -o perf.data -e cpu-clock -F 499 -m 16M --call-graph dwarf,65528 {command}"));
+        scratch
+            .sh(&format!("perf record -q -o perf.data -e cpu-clock -F 499 -m 16M --call-graph dwarf,65528 {command}"));
         let script = format!("timeout {PERF_PATIENCE_SECONDS} perf script -F comm,ip,sym --no-inline --max-stack 1000");
         let output = scratch.command(&script).output().ok().filter(|output| output.status.code() != Some(TIMED_OUT))?;
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
