@@ -44,6 +44,10 @@ mod report;
 #[cfg(feature = "cli")]
 mod sampler;
 #[cfg(feature = "cli")]
+mod self_test;
+#[cfg(feature = "cli")]
+mod sets;
+#[cfg(feature = "cli")]
 mod stat;
 #[cfg(feature = "cli")]
 mod symbolize;

@@ -15,7 +15,8 @@ const PARTS: &[(&str, &str)] = &[
     ("sampler::stream", "address host"),
     ("sampler::error", "counter threads"),
     ("sampler::target", "counter host threads sampler::stream"),
-    ("sampler::sampled_event", "counter event host sampler::error sampler::stream sampler::target"),
+    ("sampler::pace", "counter event host sampler::error"),
+    ("sampler::sampled_event", "counter event host sampler::error sampler::pace sampler::stream sampler::target"),
     (
         "sampler::ring",
         "address counter event host threads sampler::error sampler::sampled_event sampler::stream sampler::target",
@@ -41,8 +42,10 @@ const PARTS: &[(&str, &str)] = &[
     ("report::analysis", "profile"),
     ("report", "profile"),
     ("stat", "counter event report"),
+    ("sets", "counter event host"),
+    ("self_test", "counter profile record report sampler symbolize"),
     ("fuzzing", "event profile report"),
-    ("cli", "address calls counter event host profile record report sampler stat symbolize threads"),
+    ("cli", "address calls counter event host profile record report sampler self_test sets stat symbolize threads"),
 ];
 
 fn sources(directory: &Path) -> Vec<PathBuf> {

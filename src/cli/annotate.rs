@@ -13,7 +13,7 @@ use crate::event::nearest;
 use crate::profile::search::{self, Query};
 use crate::profile::{self, FileId, Module, ModuleKind, Profile};
 use crate::report::analysis::annotation::{Annotation, ChoiceError};
-use crate::report::analysis::view::View;
+use crate::report::analysis::view::{Options, View};
 use crate::report::format::annotate::{self, Instruction, Sources};
 use crate::symbolize::{self, Binary, Locator, SourceFile};
 
@@ -47,6 +47,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let mut locator = Locator::new(sampling::search_path(&args.symbol_dir)?);
     let (profile, options) = args.selection.load(std::slice::from_ref(&args.file), None, Detail::default())?;
+    let options = Options { with_other_events: !args.selection.names_event(), ..options };
     let (view, query) = (View::new(&profile, options), Query::new(&args.function));
     let annotation = Annotation::new(&view, &query).map_err(|error| with_advice(&error, &query, &profile))?;
     let mut notes = Vec::new();

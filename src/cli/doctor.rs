@@ -5,13 +5,14 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::output;
-use crate::counter::{Pace, Place, Subject, diagnosis};
-use crate::event::pfm::{HOW_TO_INSTALL, Libpfm};
+use super::events::EventDir;
+use super::{output, self_test};
+use crate::counter::health::Health;
+use crate::counter::{Place, Subject, diagnosis};
 use crate::event::sysfs::Sysfs;
 use crate::event::{Event, catalogue};
 use crate::host;
-use crate::sampler::target::{Signals, Watch};
+use crate::sampler::target::{self, Signals, Watch};
 use crate::sampler::{self, Plan, Via};
 use crate::stat::Missing;
 use crate::symbolize::KernelSymbols;
@@ -20,12 +21,21 @@ use crate::symbolize::KernelSymbols;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  pmcprof doctor           What works for this user?
-  pmcprof doctor --json    The same, for a script")]
+  pmcprof doctor                What works for this user?
+  pmcprof doctor --json         The same, for a script
+  pmcprof doctor --self-test    Do the hardware counters give right answers?")]
 pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Check the hardware counters on small workloads with known answers, and exit with 1 if one fails
+    #[arg(long)]
+    self_test: bool,
+    /// Be the program that the self-test samples
+    #[arg(long, hide = true, value_name = "STEPS")]
+    workload: Option<u64>,
+    #[command(flatten)]
+    event_dir: EventDir,
 }
 
 /// What blocks it, and the remedy.
@@ -46,10 +56,14 @@ fn counts(spelling: &str) -> Outcome {
     counts_at(spelling, Place::THIS_THREAD)
 }
 
+fn unless(faults: &[Health]) -> Outcome {
+    Health::get().fault().filter(|_| faults.contains(&Health::get())).map_or(Ok(()), |fault| Err(fault.into()))
+}
+
 /// How much stack a ring's sample holds.
 fn ring_stack_bytes() -> Result<usize, String> {
     diagnosis::total_denial().map_or(Ok(()), Err)?;
-    let plan = Plan::new(&[], Pace::Frequency(997), Via::Mmap, &Watch::default());
+    let plan = Plan::new(&[], None, Via::Mmap, &Watch::default());
     let (_, rings) =
         plan.and_then(|plan| plan.open_rings(Some(std::process::id()), false)).map_err(|error| error.to_string())?;
     Ok(rings.map_or(0, |rings| rings.stack_bytes()))
@@ -68,7 +82,16 @@ fn checks() -> Vec<Check> {
         .is_none_or(|scope| scope == 0 || scope < 3 && nix::unistd::geteuid().is_root());
     let checks = [
         ("events", "software events", counts("cpu-clock:u")),
-        ("events", "hardware events", counts("cycles:u")),
+        (
+            "events",
+            "hardware events",
+            counts("cycles:u").and_then(|()| unless(&[Health::NeverCounts, Health::Occupied])),
+        ),
+        (
+            "events",
+            "sampling hardware events",
+            counts("cycles:u").and_then(|()| unless(&[Health::NeverCounts, Health::NeverInterrupts])),
+        ),
         ("events", "events in the kernel", counts("cpu-clock:k")),
         ("events", "breakpoints", counts(&format!("mem:{:#x}:w:u", std::ptr::from_ref(&parent) as usize))),
         (
@@ -78,11 +101,7 @@ fn checks() -> Vec<Check> {
                 .ok_or("tracefs isn't mounted and readable at /sys/kernel/tracing".into())
                 .and_then(|event| counts(&event.name)),
         ),
-        (
-            "events",
-            "the CPU's own names",
-            require(Libpfm::get().is_some(), &format!("libpfm4 is missing; {HOW_TO_INSTALL}")),
-        ),
+        ("events", "the CPU's own names", catalogue::check_own_names()),
         ("ways", "rings (--via mmap)", stack_bytes.clone().map(drop)),
         (
             "ways",
@@ -116,10 +135,20 @@ fn checks() -> Vec<Check> {
     checks.map(|(area, name, outcome)| Check { area, name, outcome }).into()
 }
 
-pub fn run(args: &Args) -> Result<()> {
-    let _signals = Signals::catch().context("cannot catch signals")?;
+pub fn run(args: &Args) -> Result<u8> {
+    if let Some(steps) = args.workload {
+        crate::self_test::split(steps);
+        return Ok(0);
+    }
+    args.event_dir.apply()?;
+    let mut signals = Signals::catch().context("cannot catch signals")?;
+    // As `run` does, since rings are charged to the soft limits.
+    target::raise_own_limits();
+    if args.self_test {
+        return self_test::run(&mut signals, args.json);
+    }
     let checks = checks();
-    output::deliver(None, |out| if args.json { write_json(&checks, out) } else { write_text(&checks, out) })
+    output::deliver(None, |out| if args.json { write_json(&checks, out) } else { write_text(&checks, out) }).map(|()| 0)
 }
 
 const SETTINGS: [&str; 4] = ["perf_event_paranoid", "kptr_restrict", "yama/ptrace_scope", "perf_event_max_sample_rate"];

@@ -1,10 +1,21 @@
-//! The `-e` flags of a command.
+//! The flags that name events.
 
-use anyhow::Result;
+use std::path::PathBuf;
 
-use crate::event::{self, Event};
+use anyhow::{Result, anyhow};
 
-/// The groups in all lists.
-pub fn parse(lists: &[String]) -> Result<Vec<Vec<Event>>> {
-    Ok(lists.iter().map(|list| event::parse_list(list)).collect::<Result<Vec<_>, _>>()?.concat())
+use crate::event::tables;
+
+#[derive(clap::Args)]
+pub struct EventDir {
+    /// Read the CPU's own event names from these tables: Intel's perfmon, or Linux's pmu-events
+    #[arg(long, value_name = "DIR")]
+    event_dir: Option<PathBuf>,
+}
+
+impl EventDir {
+    /// Call this before any event is looked up.
+    pub fn apply(&self) -> Result<()> {
+        self.event_dir.as_deref().map_or(Ok(()), tables::use_folder).map_err(|absence| anyhow!("{absence}"))
+    }
 }

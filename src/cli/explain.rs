@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
+use super::events::EventDir;
 use super::list::AVAILABLE;
 use super::output;
 use crate::counter::Place;
@@ -25,6 +26,8 @@ pub struct Args {
     /// Look the name up for this PMU, which need not be present
     #[arg(long, value_name = "NAME")]
     pmu: Option<String>,
+    #[command(flatten)]
+    event_dir: EventDir,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -37,6 +40,7 @@ struct Explanation {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    args.event_dir.apply()?;
     let mut parser = Parser::default();
     let mut spelling = args.event.clone();
     if let Some(name) = &args.pmu {
@@ -100,7 +104,7 @@ impl Explanation {
             )?;
         }
         for encoding in &self.event.encodings {
-            let cpus = encoding.cpus.as_ref().map_or(String::new(), |cpus| format!(", on CPUs {cpus:?}"));
+            let cpus = encoding.pmu.as_ref().map_or(String::new(), |pmu| format!(", on CPUs {:?}", pmu.cpus));
             writeln!(out, "\nTo the kernel{cpus}")?;
             for (name, value) in self.attr(encoding) {
                 writeln!(
@@ -122,7 +126,7 @@ impl Explanation {
         let attr = |encoding: &Encoding| {
             let mut attr: serde_json::Map<_, _> =
                 self.attr(encoding).into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-            attr.insert("cpus".into(), json!(encoding.cpus));
+            attr.insert("cpus".into(), json!(encoding.pmu.as_ref().map(|pmu| &pmu.cpus)));
             attr
         };
         let report = json!({

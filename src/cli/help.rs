@@ -31,7 +31,7 @@ pub struct ManArgs {}
 
 const EXIT_STATUS: &str = ".SH EXIT STATUS
 run and stat exit as their program did, with 128 added to a signal's number. 125 is pmcprof's own failure, 126 a
-program that can't be run and 127 one that isn't found. Other commands exit with 0, 1 for a failed diff gate, or 2.
+program that can't be run and 127 one that isn't found. Other commands exit with 0, 1 for a failed diff gate or self-test, or 2.
 .SH SEE ALSO
 gprof(1), perf(1), perf_event_open(2)
 ";

@@ -5,13 +5,14 @@ use std::io::{self, Write};
 use anyhow::{Result, anyhow};
 use serde_json::json;
 
+use super::events::EventDir;
 use super::{output, say};
 use crate::counter::Place;
 use crate::event::ListedEvent;
 use crate::event::catalogue::{self, TRACEPOINTS};
-use crate::event::pfm::{HOW_TO_INSTALL, Libpfm};
 use crate::event::sysfs::Sysfs;
 use crate::report::text::printable;
+use crate::sets::SETS;
 use crate::stat::Missing;
 
 /// Search the events that can be counted, and see which of them open here
@@ -27,6 +28,8 @@ pub struct Args {
     /// List this PMU, which need not be present
     #[arg(long, value_name = "NAME")]
     pmu: Option<String>,
+    #[command(flatten)]
+    event_dir: EventDir,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -45,6 +48,7 @@ fn status(listed: &ListedEvent) -> &'static str {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    args.event_dir.apply()?;
     let sysfs = Sysfs::default();
     let mut events = match (&args.pmu, &args.pattern) {
         (Some(pmu), _) if pmu.eq_ignore_ascii_case(TRACEPOINTS) => catalogue::tracepoints(&sysfs),
@@ -60,8 +64,8 @@ pub fn run(args: &Args) -> Result<()> {
             ));
         }
     }
-    if Libpfm::get().is_none() {
-        say(format_args!("the CPU's own events are missing from this list; install libpfm4 ({HOW_TO_INSTALL})"));
+    if let Some(lack) = catalogue::check_own_names().err().filter(|_| args.pmu.is_none()) {
+        say(format_args!("the CPU's own events are missing from this list: {lack}"));
     }
     // Closing a tracepoint takes tens of milliseconds, and one permission covers them all.
     let mut tracepoints = None;
@@ -72,7 +76,19 @@ pub fn run(args: &Args) -> Result<()> {
         })
         .collect();
     let rows: Vec<_> = events.iter().zip(statuses).collect();
-    output::deliver(None, |out| if args.json { write_json(&rows, out) } else { write_text(&rows, out) })
+    output::deliver(None, |out| match args {
+        Args { json: true, .. } => write_json(&rows, out),
+        Args { pattern: None, pmu: None, .. } => write_sets(out).and_then(|()| write_text(&rows, out)),
+        _ => write_text(&rows, out),
+    })
+}
+
+fn write_sets(out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "sets, for -e:")?;
+    SETS.iter().try_for_each(|set| {
+        let status = if set.check().is_ok() { AVAILABLE } else { "not supported" };
+        writeln!(out, "  {:38} {status:14} {}", set.name, set.description)
+    })
 }
 
 fn write_text(rows: &[(&ListedEvent, &str)], out: &mut dyn Write) -> io::Result<()> {

@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod sampling;
 mod selection;
+mod self_test;
 mod stat;
 mod stat_scopes;
 mod summary;
@@ -97,7 +98,7 @@ pub fn main() -> ExitCode {
             "pmcprof refuses to run setuid or setgid, since it would start any program with that privilege; give a copy CAP_PERFMON instead"
         )),
         Command::Top(args) => top::run(&args).map(|()| 0),
-        Command::Doctor(args) => doctor::run(&args).map(|()| 0),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Completions(args) => help::completions(&args, Cli::command()).map(|()| 0),
         Command::Man(_) => help::man(Cli::command()).map(|()| 0),
         Command::Run(args) => run::run(&args),

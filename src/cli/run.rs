@@ -29,6 +29,7 @@ Examples:
   pmcprof run ./prog ARGS                      Where does the time go?
   pmcprof run --flamegraph prog.svg ./prog     The same, with a picture
   pmcprof run -e page-faults -c 100 ./prog     Who touches new memory?
+  pmcprof run -e ipc,cache,branches ./prog     Why is each function slow?
   pmcprof run --calls parse ./prog             How often is it called, and by whom?
   pmcprof run --wall ./prog                    What is it waiting for?
   pmcprof run -p 1234 --duration 10s           A process that is running

@@ -4,23 +4,24 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use super::events::EventDir;
 use super::target::TargetArgs;
-use super::{events, say, units};
+use super::{say, units};
 use crate::counter::Pace;
 use crate::event;
 use crate::record::live::{Choice, Request, Setup};
 use crate::sampler::target::Streams;
-use crate::sampler::{Schedule, Via};
+use crate::sampler::{Departure, Pacing, Schedule, Via};
+use crate::sets::{self, Purpose};
 use crate::symbolize::SearchPath;
-
-/// A prime, so that sampling doesn't fall into step with a program's own timers.
-const DEFAULT_HERTZ: u64 = 997;
 
 #[derive(clap::Args)]
 pub struct SamplingArgs {
-    /// The event to sample; repeat it or use commas for several [default: cycles, or cpu-clock without a PMU]
+    /// The event to sample; repeat it or use commas for several. The sets ipc, cache, branches, tlb and topdown give each function its rates [default: cpu-clock, with cycles counted where a PMU works]
     #[arg(short, long = "event", value_name = "EVENT")]
     events: Vec<String>,
+    #[command(flatten)]
+    event_dir: EventDir,
     /// Samples a second [default: 997]
     #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = units::hertz)]
     frequency: Option<u64>,
@@ -55,12 +56,13 @@ impl SamplingArgs {
 
     /// For one run with the program's own streams, from its start to its end.
     pub fn request(&self, whom: &TargetArgs) -> Result<Request> {
-        let groups = events::parse(&self.events)?;
+        self.event_dir.apply()?;
+        let groups = sets::expand(&self.events, Purpose::Sampling { has_frequency: self.count.is_none() })?;
         let watch = whom.resolve(&groups)?;
         if (self.wall || self.via == Way::Signal) && (watch.scope.is_whole_cpus() || watch.cpus.is_some()) {
             bail!("--wall and --via signal follow threads, not CPUs or cgroups; name a program, or use -p");
         }
-        let pace = self.count.map_or(Pace::Frequency(self.frequency.unwrap_or(DEFAULT_HERTZ)), Pace::Period);
+        let pace = self.count.map(Pace::Period).or(self.frequency.map(Pace::Frequency));
         let choice = match self.via {
             Way::Mmap if self.wall => bail!("--wall traces the program, and --via mmap forbids that; drop one of them"),
             _ if self.wall => Choice::Wall,
@@ -72,6 +74,7 @@ impl SamplingArgs {
         Ok(Request {
             choice,
             pace,
+            with_cycles: true,
             command: whom.command.clone(),
             words: whom.words(&watch),
             watch,
@@ -85,12 +88,29 @@ impl SamplingArgs {
 
 /// Says so if the best way of sampling couldn't be had.
 pub fn announce(request: &Request, setup: &Setup) {
-    match &setup.plan.denial {
-        Some(denial) => say(format_args!("sampling by timer, without kernel frames or other events, because {denial}")),
-        None if setup.is_fallback(request) => say(
+    for departure in &setup.plan.departures {
+        say(match departure {
+            Departure::Timer(denial) => {
+                format!("sampling by timer, without kernel frames or other events, because {denial}")
+            }
+            Departure::NoCycles(fault) => format!("sampling cpu-clock without cycles, because {fault}"),
+            Departure::PeriodOfClock(fault) => {
+                format!(
+                    "-c counts nanoseconds of cpu-clock, because {}",
+                    fault.unwrap_or("there is no cycle counter here")
+                )
+            }
+            Departure::LowerRate { hertz, limit } => {
+                format!(
+                    "sampling at {hertz} Hz, because kernel.perf_event_max_sample_rate is {limit}; the kernel lowers it when interrupts are slow"
+                )
+            }
+        });
+    }
+    if setup.is_fallback(request) && setup.plan.pacing == Some(Pacing::Signal) {
+        say(
             "sampling by signal, without kernel frames, because the rings can't be used here; `pmcprof doctor` says more",
-        ),
-        None => {}
+        );
     }
 }
 

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use super::events::EventDir;
 use super::output::{self, PendingFile, cannot_write};
 use super::progress::Progress;
 use super::stat_scopes::{self, Split};
 use super::target::TargetArgs;
-use super::{OWN_FAILURE, events, say, units};
+use super::{OWN_FAILURE, say, units};
 use crate::event::{self, Event};
 use crate::report::text::command_line;
 use crate::sampler::target::{self, Ending, Signals, Streams, Target, Watch};
+use crate::sets::{self, Purpose};
 use crate::stat::{self, Meter, Run, Table};
 
 const DEFAULT_EVENTS: &str =
@@ -25,11 +27,17 @@ const DEFAULT_EVENTS: &str =
 Examples:
   pmcprof stat ./prog ARGS                             Time, faults, cycles, instructions and branches
   pmcprof stat --repeat 10 -e instructions:u ./prog    With the mean and the spread
+  pmcprof stat -d -e topdown ./prog                    What holds the CPU up, and the caches' miss rates
   pmcprof stat -e '{cache-references,cache-misses}' --interval 1s ./prog")]
 pub struct Args {
-    /// The events to count; repeat it or use commas for several, and {a,b} for a group
+    /// The events to count; repeat it or use commas for several, and {a,b} for a group. The sets ipc, cache, branches, tlb and topdown give rates
     #[arg(short, long = "event", value_name = "EVENT", default_value = DEFAULT_EVENTS, hide_default_value = true)]
     events: Vec<String>,
+    /// Add the cache set; twice, the tlb set too
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    detailed: u8,
+    #[command(flatten)]
+    event_dir: EventDir,
     /// Run the program this many times
     #[arg(short, long, value_name = "N", default_value = "1", value_parser = event::parse_count)]
     repeat: u64,
@@ -85,7 +93,9 @@ impl Printer {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let groups = events::parse(&args.events)?;
+    args.event_dir.apply()?;
+    let details = ["cache", "tlb"].into_iter().take(args.detailed.into()).map(String::from);
+    let groups = sets::expand(&args.events.iter().cloned().chain(details).collect::<Vec<_>>(), Purpose::Counting)?;
     let watch = args.target.resolve(&groups)?;
     stat_scopes::check(&watch, &groups, args.by)?;
     if args.repeat > 1 && !watch.scope.is_launched() {

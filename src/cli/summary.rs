@@ -19,13 +19,8 @@ pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &R
     }
     let lacks_kernel = plan.uses_rings()
         && plan.events.iter().any(|sampled| sampled.event.modifiers.levels.is_none() && !sampled.levels.kernel);
-    match (plan.lacks_pmu, lacks_kernel) {
-        (true, true) => {
-            say("sampled cpu-clock in user mode, since there is no cycle counter and the kernel is off limits")
-        }
-        (true, false) => say("sampled cpu-clock, since there is no cycle counter here"),
-        (false, true) => say("sampled user mode only, since the kernel is off limits (kernel.perf_event_paranoid)"),
-        (false, false) => {}
+    if lacks_kernel {
+        say("sampled user mode only, since the kernel is off limits (kernel.perf_event_paranoid)");
     }
     if !outcome.tracing.handed_over.is_empty() {
         say(format_args!(
@@ -59,7 +54,9 @@ pub fn suggest_next(output: &Path, has_flamegraph: bool, profile: &Profile) {
     if !has_flamegraph {
         next += &format!("   or   pmcprof flamegraph{file}");
     }
-    if let Some((_, other)) = profile.sampled_events().nth(1) {
+    if let Some((_, other)) =
+        profile.sampled_events().skip(1).find(|(_, event)| !event.is_estimated && !event.is_in_set)
+    {
         next += &format!("   or   pmcprof report --event {}{file}", quoted(&other.name));
     }
     let _ = writeln!(io::stderr(), "\n{}", printable(&format!("Wrote {name}. Next: {next}")));

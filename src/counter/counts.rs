@@ -11,10 +11,22 @@ use crate::event::{Levels, position_of};
 pub struct Count {
     pub(crate) name: Arc<str>,
     pub(crate) levels: Levels,
+    pub(crate) core_types: Arc<[String]>,
     pub(crate) reading: Reading,
 }
 
 impl Reading {
+    /// The value as if the counter had run for all of the time that it was enabled.
+    pub(crate) fn scaled(&self) -> Option<u64> {
+        let Self { value, enabled_ns, running_ns, is_evicted, .. } = *self;
+        match running_ns {
+            _ if is_evicted => None,
+            _ if running_ns >= enabled_ns => Some(value),
+            0 => None,
+            _ => u64::try_from(u128::from(value) * u128::from(enabled_ns) / u128::from(running_ns)).ok(),
+        }
+    }
+
     #[inline]
     pub(crate) fn since(&self, earlier: &Self) -> Self {
         Self {
@@ -34,14 +46,18 @@ impl Count {
 
     /// The count, scaled up if the counter had to share the hardware with others. `None` if it
     /// was enabled but never scheduled on the hardware.
+    ///
+    /// A count of only some [types of core](Count::core_types) is never scaled, since time on the
+    /// others can't be told from time spent waiting for a counter.
     pub fn value(&self) -> Option<u64> {
-        let Reading { value, enabled_ns, running_ns, is_evicted, .. } = self.reading;
-        match running_ns {
-            _ if is_evicted => None,
-            _ if running_ns >= enabled_ns => Some(value),
-            0 => None,
-            _ => u64::try_from(u128::from(value) * u128::from(enabled_ns) / u128::from(running_ns)).ok(),
-        }
+        let is_whole = self.core_types.is_empty();
+        Reading { enabled_ns: if is_whole { self.reading.enabled_ns } else { 0 }, ..self.reading }.scaled()
+    }
+
+    /// On a hybrid CPU where some cores can't count the event, the PMUs of those that can, such
+    /// as `cpu_core`. Otherwise it is empty.
+    pub fn core_types(&self) -> &[String] {
+        &self.core_types
     }
 
     /// The count before scaling.
@@ -106,6 +122,7 @@ mod tests {
             Count {
                 name: "".into(),
                 levels: Levels::ALL,
+                core_types: [].into(),
                 reading: Reading { value, enabled_ns, running_ns, ..Reading::default() },
             }
             .value()

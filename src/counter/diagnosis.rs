@@ -2,10 +2,12 @@
 
 use super::{Place, Request, Subject};
 use crate::event::sysfs::Sysfs;
-use crate::event::{Encoding, Levels, TYPE_RAW};
+use crate::event::{Encoding, Levels};
 use crate::host;
 
 pub const HIDDEN_KERNEL_NAMES: &str = "/proc/kallsyms hides its addresses; that takes CAP_SYSLOG with kernel.kptr_restrict below 2, or kernel.kptr_restrict 0 with kernel.perf_event_paranoid 1";
+
+const NO_COUNTERS: &str = "this sandbox has no counters, as gVisor has none; run outside it for those";
 
 fn refusal(levels: Levels, place: &Place) -> Option<i32> {
     Request::new(Encoding::DUMMY, levels).open(place, None).err().map(|error| error.raw_os_error().unwrap_or(0))
@@ -19,6 +21,8 @@ pub fn total_denial() -> Option<String> {
         Some(level @ 3..) if errno == libc::EACCES => {
             format!("kernel.perf_event_paranoid is {level}, which even CAP_PERFMON doesn't lift; set it to 2")
         }
+        // gVisor says so to every request, and the real kernel never does for a dummy.
+        _ if errno == libc::ENODEV => NO_COUNTERS.into(),
         _ if is_filtered => "a seccomp filter forbids perf_event_open; in a container, add CAP_PERFMON".into(),
         _ if errno == libc::ENOSYS => "this kernel or sandbox has no perf_event_open".into(),
         _ => "a security module (SELinux or AppArmor) forbids perf_event_open; allow it in the policy".into(),
@@ -45,7 +49,7 @@ pub fn denial(with_kernel: bool, place: &Place) -> String {
 
 /// Whether the kernel drives the CPU's own counters.
 pub fn has_pmu() -> bool {
-    Sysfs::default().pmus().iter().any(|pmu| pmu.kind == TYPE_RAW || pmu.cores().is_some())
+    !Sysfs::default().core_pmus().is_empty()
 }
 
 pub fn no_pmu() -> &'static str {

@@ -63,6 +63,11 @@ impl Error {
         if is_denial(&error) {
             return Self::NotPermitted { event: name, reason: diagnosis::denial(levels.kernel, place) };
         }
+        if error.raw_os_error() == Some(libc::ENODEV)
+            && let Some(reason) = diagnosis::total_denial()
+        {
+            return Self::NotSupported { event: name, reason };
+        }
         let is_breakpoint = event.perf_type() == TYPE_BREAKPOINT;
         let reason = match (error.raw_os_error().unwrap_or(0), &place.subject) {
             (libc::ESRCH, Subject::Task(tid)) => return Self::NoSuchTarget(format!("thread or process {tid}")),
@@ -83,10 +88,15 @@ impl Error {
                 _ if is_breakpoint => {
                     "this CPU or kernel has no such breakpoint (x86 has no :r, and POWER no :x)".into()
                 }
-                Origin::Kernel | Origin::Libpfm(_) if event.is_hardware() && !diagnosis::has_pmu() => {
+                Origin::Kernel | Origin::Libpfm(_) | Origin::Tables if event.is_hardware() && !diagnosis::has_pmu() => {
                     diagnosis::no_pmu().into()
                 }
-                _ if event.modifiers.precise > 0 => "the PMU lacks it, or can't be that precise; try fewer :p".into(),
+                _ if event.encodings.iter().any(|encoding| encoding.needs_slots) => {
+                    "a top-down metric can be counted but not sampled; use stat, or run -e topdown".into()
+                }
+                _ if event.modifiers.precise > 0 && event.modifiers.period.is_some() => {
+                    "the PMU lacks it, or can't be that precise; try fewer :p".into()
+                }
                 _ if levels != Levels::ALL && error.raw_os_error() != Some(libc::ENOENT) => {
                     "the PMU lacks it, or can't tell user from kernel mode".into()
                 }

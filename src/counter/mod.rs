@@ -8,6 +8,8 @@ mod descriptor;
 pub mod diagnosis;
 mod error;
 pub mod group;
+pub mod health;
+pub mod hybrid;
 mod overflow;
 mod request;
 mod ring;

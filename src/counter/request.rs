@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::{Descriptor, backend};
-use crate::event::{Encoding, Event, Levels, Origin};
+use crate::event::{Encoding, Event, Levels};
 
 /// The `PERF_SAMPLE_*` bits. A sample holds its fields in the order given here.
 pub mod sample_field {
@@ -55,10 +55,8 @@ impl Place {
 
     /// A place to test whether an event opens: this thread, or a CPU if the event's unit can't follow a task.
     pub fn for_trying(event: &Event) -> Self {
-        match (&event.origin, &event.encodings[0].cpus) {
-            (Origin::Sysfs { is_shared: true, .. }, Some(cpus)) => {
-                Self { subject: Subject::Everything, cpu: cpus.first().copied() }
-            }
+        match &event.encodings[0].pmu {
+            Some(pmu) if pmu.is_shared => Self { subject: Subject::Everything, cpu: pmu.cpus.first().copied() },
             _ => Self::THIS_THREAD,
         }
     }
@@ -93,6 +91,8 @@ pub struct Sampling {
     pub count_lost: bool,
     /// The `READ` field holds the whole group.
     pub reads_group: bool,
+    /// Times are by the kernel's own clock, and not the monotonic one. A group has one clock for all members.
+    pub keeps_clock: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -135,7 +135,24 @@ impl Request {
         }
     }
 
-    pub fn open(&self, place: &Place, leader: Option<&mut Descriptor>) -> io::Result<Descriptor> {
+    /// Where the driver refuses the usual way of asking, asks in the way that it takes.
+    pub fn open(&self, place: &Place, mut leader: Option<&mut Descriptor>) -> io::Result<Descriptor> {
+        let (mut attr, mut alias) = (self.attr(place, leader.is_none()), self.encoding.alias);
+        loop {
+            let error = match backend::open(attr, place, leader.as_mut().map(|leader| &mut leader.handle)) {
+                Ok((handle, id)) => return Ok(Descriptor { handle, id }),
+                Err(error) => error,
+            };
+            match (error.raw_os_error(), alias) {
+                (Some(libc::ENOENT), Some(own)) => ((attr.type_, attr.config), alias) = (own, None),
+                // Apple's PMU needs this bit, and AMD's IBS refuses it.
+                (Some(libc::EOPNOTSUPP), _) if attr.exclude_guest() == 0 => attr.set_exclude_guest(1),
+                _ => return Err(error),
+            }
+        }
+    }
+
+    fn attr(&self, place: &Place, is_leader: bool) -> backend::Attr {
         let mut attr = backend::Attr::default();
         attr.size = size_of::<backend::Attr>() as u32;
         (attr.type_, attr.bp_type) = (self.encoding.kind, self.encoding.breakpoint);
@@ -146,17 +163,17 @@ impl Request {
         attr.set_exclude_user((!self.levels.user).into());
         attr.set_exclude_kernel((!self.levels.kernel).into());
         attr.set_exclude_hv((!self.levels.hypervisor).into());
-        attr.set_precise_ip(self.precise.into());
+        // x86 refuses precision for a counter that takes no samples.
+        attr.set_precise_ip(self.sampling.pace.map_or(0, |_| self.precise.into()));
         // In a group, only the leader may be pinned or exclusive.
-        attr.set_pinned((self.pinned && leader.is_none()).into());
-        attr.set_exclusive((self.exclusive && leader.is_none()).into());
+        attr.set_pinned((self.pinned && is_leader).into());
+        attr.set_exclusive((self.exclusive && is_leader).into());
         attr.set_inherit((self.inherit && place.is_task()).into());
         attr.set_disabled((self.start != Start::Running).into());
         attr.set_enable_on_exec((self.start == Start::AtExec).into());
         attr.set_remove_on_exec(self.ends_at_exec.into());
         self.sampling.fill(&mut attr);
-        let (handle, id) = backend::open(attr, place, leader.map(|leader| &mut leader.handle))?;
-        Ok(Descriptor { handle, id })
+        attr
     }
 }
 
@@ -175,7 +192,7 @@ impl Sampling {
         attr.set_exclude_callchain_user((self.fields & sample_field::CALLCHAIN != 0).into());
         attr.set_watermark((self.wakeup_bytes != 0).into());
         attr.wakeup_watermark = self.wakeup_bytes;
-        if self.fields & sample_field::TIME != 0 {
+        if self.fields & sample_field::TIME != 0 && !self.keeps_clock {
             attr.set_sample_id_all(1);
             attr.set_use_clockid(1);
             attr.clockid = libc::CLOCK_MONOTONIC;

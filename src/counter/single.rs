@@ -2,22 +2,23 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use super::group::Options;
-use super::overflow::{Overflow, Route};
+use super::overflow::{Overflow, Queue, Route};
 use super::user_page::UserPage;
-use super::{Count, Descriptor, Error, Reading, Ring};
+use super::{Count, Descriptor, Error, Reading};
+use crate::event::sysfs::Sysfs;
 use crate::event::{Event, Levels};
-use crate::host;
-
-const OVERFLOW_RING_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct Part {
     pub place: usize,
-    pub descriptor: Descriptor,
+    /// The position of its encoding among the event's.
+    pub encoding: usize,
+    /// Shared if it also leads its group.
+    pub descriptor: Arc<Descriptor>,
 }
 
 /// One event of a set of [`Counters`](crate::Counters).
@@ -25,49 +26,61 @@ pub(super) struct Part {
 /// If the event has a `:period=N`, `poll` reports the counter readable once after each overflow,
 /// and [`Counter::overflows`] says where they happened.
 pub struct Counter {
-    /// Set if overflows go to a signal. The counter then has one part.
-    route: Option<Route>,
+    /// One for each part, if overflows go to a signal.
+    routes: Vec<Route>,
+    /// With only the encodings that are counted.
+    event: Event,
     name: Arc<str>,
     levels: Levels,
+    /// See [`Count::core_types`].
+    core_types: Arc<[String]>,
     /// Never empty, and sorted by place.
     parts: Vec<Part>,
-    /// The dummy counters that lead its group, one for each part. Empty if it is in no group.
-    leaders: Arc<[Descriptor]>,
+    /// The counters that lead its group at each place and on each PMU. Empty if it is in no group.
+    leaders: Arc<[Arc<Descriptor>]>,
     inherits: bool,
     /// Subtracted from each reading, since the kernel's reset keeps the count of exited children and both times.
     baseline: [AtomicU64; 3],
-    page: Option<UserPage>,
-    ring: Option<(usize, Mutex<Ring>)>,
+    /// One for each part, or none.
+    pages: Vec<UserPage>,
+    queue: Option<Queue>,
 }
 
 impl Counter {
     pub(super) fn new(
-        event: &Event,
+        event: Event,
         levels: Levels,
         parts: Vec<Part>,
-        leaders: Arc<[Descriptor]>,
+        leaders: Arc<[Arc<Descriptor>]>,
         options: Options,
     ) -> Self {
-        let is_readable_in_place =
-            options.is_own_thread && event.is_hardware() && parts.len() == 1 && event.modifiers.period.is_none();
-        let page = is_readable_in_place.then(|| UserPage::map(&parts[0].descriptor)).flatten();
+        // The register of a top-down metric holds shares, and no count.
+        let is_readable_in_place = options.is_own_thread
+            && event.is_hardware()
+            && event.modifiers.period.is_none()
+            && !event.encodings.iter().any(|encoding| encoding.needs_slots);
+        let map_pages = || {
+            let is_hybrid = Sysfs::default().hybrid_cores().is_some();
+            parts.iter().map(|part| UserPage::map(&part.descriptor, is_hybrid)).collect::<Option<_>>()
+        };
         Self {
-            route: None,
+            routes: Vec::new(),
             name: event.name.as_str().into(),
+            core_types: event.core_types().into(),
+            pages: is_readable_in_place.then(map_pages).flatten().unwrap_or_default(),
+            event,
             levels,
             parts,
             leaders,
             inherits: options.inherit,
             baseline: Default::default(),
-            page,
-            ring: None,
+            queue: None,
         }
     }
 
-    /// Keeps overflows in a ring. `index` is the counter's position in its set.
+    /// Keeps overflows in rings. `index` is the counter's position in its set.
     pub(super) fn collect_overflows(&mut self, index: usize) -> Result<(), Error> {
-        let ring = Ring::map(self.only_part()?, OVERFLOW_RING_BYTES.max(host::page_bytes()))?;
-        self.ring = Some((index, Mutex::new(ring)));
+        self.queue = Some(Queue::new(index, &self.parts.iter().map(|part| &*part.descriptor).collect::<Vec<_>>())?);
         Ok(())
     }
 
@@ -78,18 +91,23 @@ impl Counter {
         tid: u32,
         handler: fn(Overflow),
     ) -> Result<(), Error> {
-        self.route = Some(Route::open(self.only_part()?, index, signal, tid, handler)?);
+        for part in &self.parts {
+            self.routes.push(Route::open(&part.descriptor, index, signal, tid, handler)?);
+        }
         Ok(())
     }
 
-    fn only_part(&self) -> Result<&Descriptor, Error> {
-        match &*self.parts {
-            [part] => Ok(&part.descriptor),
-            _ => Err(Error::Invalid(format!(
-                "overflows of {} need one type of core; name its PMU, as in cpu_core/event=0xc0/",
-                self.name
-            ))),
+    pub(crate) fn event(&self) -> &Event {
+        &self.event
+    }
+
+    /// The unscaled count of each of the event's encodings, since it was opened.
+    pub(crate) fn raw_by_encoding(&self) -> io::Result<Vec<u64>> {
+        let mut counts = vec![0; self.event.encodings.len()];
+        for part in &self.parts {
+            counts[part.encoding] += part.descriptor.read()?.value;
         }
+        Ok(counts)
     }
 
     /// The event's name.
@@ -121,14 +139,14 @@ impl Counter {
     pub fn read(&self) -> Result<Count, Error> {
         let [value, enabled_ns, running_ns] = self.baseline.each_ref().map(|part| part.load(Relaxed));
         let reading = self.total()?.since(&Reading { value, enabled_ns, running_ns, ..Reading::default() });
-        Ok(Count { name: self.name.clone(), levels: self.levels, reading })
+        Ok(Count { name: self.name.clone(), levels: self.levels, core_types: self.core_types.clone(), reading })
     }
 
     /// The unscaled 64-bit count, as cheaply as possible. A thread reads its own hardware counter
     /// with no system call (by `rdpmc`) where the kernel allows that.
     #[inline]
     pub fn raw(&self) -> Result<u64, Error> {
-        if let Some(value) = self.page.as_ref().and_then(UserPage::read) {
+        if let Some(value) = UserPage::sum(&self.pages) {
             return Ok(value);
         }
         let mut value = 0;
@@ -138,18 +156,11 @@ impl Counter {
         Ok(value.saturating_sub(self.baseline[0].load(Relaxed)))
     }
 
-    /// Takes the overflows since the last call, oldest first. About 4,000 can wait, and later ones
+    /// Takes the overflows since the last call, oldest first. About 4,000 can wait (on a hybrid
+    /// CPU, 2,700 from each type of core), and later ones
     /// are dropped. It is empty if the event has no period, or its overflows go to a signal.
     pub fn overflows(&self) -> Vec<Overflow> {
-        let mut overflows = Vec::new();
-        if let Some((counter, ring)) = &self.ring {
-            ring.lock().unwrap_or_else(PoisonError::into_inner).drain(|kind, _, body| {
-                let address =
-                    body.first_chunk().filter(|_| kind == Ring::SAMPLE).map(|bytes| u64::from_ne_bytes(*bytes));
-                overflows.extend(address.map(|address| Overflow { counter: *counter, address }));
-            });
-        }
-        overflows
+        self.queue.as_ref().map_or(Vec::new(), Queue::take)
     }
 
     pub(super) fn is_grouped_with(&self, other: &Self) -> bool {
@@ -204,15 +215,13 @@ impl Counter {
 
 impl Drop for Counter {
     fn drop(&mut self) {
-        if let Some(route) = self.route.take() {
-            route.close(&self.parts[0].descriptor);
-        }
+        self.routes.drain(..).zip(&self.parts).for_each(|(route, part)| route.close(&part.descriptor));
     }
 }
 
 impl AsFd for Counter {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.parts[0].descriptor.as_fd()
+        self.queue.as_ref().and_then(Queue::descriptor).unwrap_or_else(|| self.parts[0].descriptor.as_fd())
     }
 }
 

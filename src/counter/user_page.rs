@@ -29,6 +29,8 @@ pub(super) struct UserPage {
     map: MmapRaw,
     /// The counted thread. Any other thread would read the register of the wrong CPU.
     owner: ThreadId,
+    /// The thread may move to another type of core between reading the page and reading the register.
+    is_hybrid: bool,
 }
 
 thread_local! {
@@ -37,14 +39,25 @@ thread_local! {
 
 impl UserPage {
     /// `counter` counts the calling thread.
-    pub fn map(counter: &Descriptor) -> Option<Self> {
+    pub fn map(counter: &Descriptor, is_hybrid: bool) -> Option<Self> {
         let map = MmapOptions::new().len(host::page_bytes()).map_raw_read_only(counter.as_fd().as_raw_fd()).ok()?;
-        Some(Self { map, owner: THIS_THREAD.try_with(|id| *id).ok()? })
+        Some(Self { map, owner: THIS_THREAD.try_with(|id| *id).ok()?, is_hybrid })
     }
 
-    /// `None` if the count must be read by a system call.
+    /// The sum of one counter's parts, of which one at most is on the hardware. `None` if it must be read by system calls.
     #[inline]
-    pub fn read(&self) -> Option<u64> {
+    pub fn sum(pages: &[Self]) -> Option<u64> {
+        let (mut sum, mut is_running) = (0_u64, false);
+        for page in pages {
+            let (value, is_on_hardware) = page.read()?;
+            (sum, is_running) = (sum.wrapping_add(value), is_running || is_on_hardware);
+        }
+        is_running.then_some(sum)
+    }
+
+    /// The count, and whether the event is on a hardware counter.
+    #[inline]
+    fn read(&self) -> Option<(u64, bool)> {
         THIS_THREAD.try_with(|id| *id == self.owner).ok()?.then_some(())?;
         let page = self.map.as_ptr().cast::<Page>();
         // SAFETY: the page is mapped for as long as `self`. The kernel changes it only while this
@@ -54,14 +67,18 @@ impl UserPage {
                 let lock = (&raw const (*page).lock).read_volatile();
                 compiler_fence(SeqCst);
                 let Page { index, offset, capabilities, width, .. } = page.read_volatile();
-                if index == 0 || capabilities & CAN_READ_COUNTER == 0 || !(1..=64).contains(&width) {
-                    return None;
-                }
-                let unused_bits = 64 - u32::from(width);
-                let register = (arch::read_counter(index - 1)? << unused_bits).cast_signed() >> unused_bits;
+                let register = match index.checked_sub(1) {
+                    None => 0,
+                    Some(_) if capabilities & CAN_READ_COUNTER == 0 || !(1..=64).contains(&width) => return None,
+                    Some(number) if self.is_hybrid && !arch::is_on_every_core(number) => return None,
+                    Some(number) => {
+                        let unused_bits = 64 - u32::from(width);
+                        (arch::read_counter(number)? << unused_bits).cast_signed() >> unused_bits
+                    }
+                };
                 compiler_fence(SeqCst);
                 if (&raw const (*page).lock).read_volatile() == lock {
-                    return Some(offset.wrapping_add(register).cast_unsigned());
+                    return Some((offset.wrapping_add(register).cast_unsigned(), index != 0));
                 }
             }
         }

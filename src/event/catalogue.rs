@@ -1,8 +1,9 @@
-//! Lists the named events of this machine, from the kernel, sysfs and libpfm4.
+//! Lists the named events of this machine, from the kernel, sysfs, event tables and libpfm4.
 
 use super::pfm::{self, HOW_TO_INSTALL, Libpfm};
 use super::resolve::raw_code;
-use super::sysfs::Sysfs;
+use super::sysfs::{Pmu, Sysfs};
+use super::tables::Tables;
 use super::{Levels, TYPE_CACHE, TYPE_SOFTWARE, folded, generic, nearest};
 
 pub const TRACEPOINTS: &str = "tracepoint";
@@ -55,6 +56,7 @@ pub fn local(sysfs: &Sysfs) -> Vec<ListedEvent> {
     let mut events: Vec<_> =
         generic::all().map(|event| plain(event.name, source(event.encoding.kind), event.description)).collect();
     events.extend(sysfs.pmus().iter().flat_map(of_sysfs_pmu));
+    events.extend(of_tables());
     if let Some(libpfm) = Libpfm::get() {
         // libpfm4's `perf` PMUs repeat the generic events and the tracepoints.
         for pmu in libpfm.pmus().filter(|pmu| pmu.is_present && !pmu.name.starts_with("perf")) {
@@ -62,6 +64,28 @@ pub fn local(sysfs: &Sysfs) -> Vec<ListedEvent> {
         }
     }
     events
+}
+
+fn of_tables() -> impl Iterator<Item = ListedEvent> {
+    let tables = Tables::get().map(|tables| &*tables.cores).unwrap_or_default();
+    tables.iter().flat_map(move |table| {
+        table.events.iter().map(move |event| {
+            let name = if tables.len() > 1 { format!("{}/{}/", table.pmu, event.name) } else { event.name.clone() };
+            plain(name, &table.pmu, event.description.clone())
+        })
+    })
+}
+
+/// Whether this CPU's own events have names, and otherwise how to get them.
+pub fn check_own_names() -> Result<(), String> {
+    let Err(absence) = Tables::get() else { return Ok(()) };
+    match Libpfm::get() {
+        _ if !absence.is_plain() => Err(absence.to_string()),
+        // libpfm4's `perf` PMUs are the generic events, and `ix86arch` the seven that every Intel CPU has.
+        Some(libpfm) if libpfm.pmus().any(|pmu| pmu.is_own_core() && !pmu.name.starts_with("perf")) => Ok(()),
+        Some(_) => Err(format!("libpfm4 doesn't know this CPU, and {absence}")),
+        None => Err(format!("libpfm4 is missing ({HOW_TO_INSTALL}), and {absence}")),
+    }
 }
 
 pub fn tracepoints(sysfs: &Sysfs) -> Vec<ListedEvent> {
@@ -74,7 +98,9 @@ pub fn of_pmu(sysfs: &Sysfs, name: &str) -> Result<Vec<ListedEvent>, String> {
     if let Some((libpfm, pmu)) = libpfm.and_then(|libpfm| Some((libpfm, libpfm.pmu(name)?))) {
         return Ok(of_libpfm_pmu(libpfm, &pmu));
     }
-    sysfs.pmu(name).map(|pmu| of_sysfs_pmu(&pmu)).ok_or_else(|| match libpfm {
+    let listed =
+        |pmu: Pmu| of_sysfs_pmu(&pmu).into_iter().chain(of_tables().filter(|event| event.source == pmu.name)).collect();
+    sysfs.pmu(name).map(listed).ok_or_else(|| match libpfm {
         Some(libpfm) => {
             let cores: Vec<_> = libpfm.pmus().filter(|pmu| pmu.is_core).map(|pmu| pmu.name).collect();
             let similar =
@@ -85,14 +111,13 @@ pub fn of_pmu(sysfs: &Sysfs, name: &str) -> Result<Vec<ListedEvent>, String> {
     })
 }
 
-fn of_sysfs_pmu(pmu: &super::sysfs::Pmu) -> Vec<ListedEvent> {
+fn of_sysfs_pmu(pmu: &Pmu) -> Vec<ListedEvent> {
     let aliases = pmu.alias_names().into_iter().filter_map(|name| pmu.alias(&name));
     aliases.map(|alias| plain(format!("{}/{}/", pmu.name, alias.name), &pmu.name, alias.terms)).collect()
 }
 
 fn of_libpfm_pmu(libpfm: &Libpfm, pmu: &pfm::Pmu) -> Vec<ListedEvent> {
-    let is_default = pmu.is_present && pmu.is_core && pmu.name != "ix86arch";
-    let prefix = if is_default { String::new() } else { format!("{}::", pmu.name) };
+    let prefix = if pmu.is_own_core() { String::new() } else { format!("{}::", pmu.name) };
     let mask = |pfm::Entry { name, description, code }| UnitMask { name: name.to_lowercase(), code, description };
     let listed = |event: pfm::PmuEvent| ListedEvent {
         name: format!("{prefix}{}", event.entry.name.to_lowercase()),
@@ -115,7 +140,8 @@ pub(super) fn all_names(
         events.extend(tracepoints(sysfs));
     }
     events.into_iter().flat_map(|event| {
-        let name = event.name.rsplit("::").next().unwrap_or_default().to_owned();
+        let name = event.name.rsplit("::").next().unwrap_or_default();
+        let name = name.split('/').nth(1).unwrap_or(name).to_owned();
         event.unit_masks.iter().map(|mask| format!("{name}.{}", mask.name)).chain([name.clone()]).collect::<Vec<_>>()
     })
 }
@@ -180,8 +206,12 @@ pub fn search(events: Vec<ListedEvent>, pattern: &str) -> Vec<ListedEvent> {
 
 /// The raw code of a PMU's own event.
 fn config_of(name: &str, source: &str) -> Option<u64> {
-    if let Some((pmu, alias)) = name.split_once('/') {
-        return Some(Sysfs::default().pmu(pmu)?.encode(&[alias.trim_end_matches('/')]).ok()?.config[0]);
+    let bare = name.split('/').nth(1);
+    if let Some((event, _)) = Tables::get().ok().and_then(|tables| tables.find(bare.unwrap_or(name), Some(source))) {
+        return Some(event.perf_config());
+    }
+    if let Some(alias) = bare {
+        return Some(Sysfs::default().pmu(source)?.encode(&[alias]).ok()?.config[0]);
     }
     let spelling = format!("{source}::{}", name.rsplit("::").next()?.replace('.', ":"));
     Some(Libpfm::get()?.encode(&spelling, Levels::ALL).ok()?.encoding.config[0])

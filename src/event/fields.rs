@@ -87,7 +87,7 @@ pub fn of(event: &Event, sysfs: &Sysfs) -> Vec<Field> {
             ];
             parts.map(|(name, value, meaning)| Field { name: name.into(), bits: String::new(), value, meaning }).into()
         }
-        Origin::Kernel if is_x86 && encoding.kind == TYPE_RAW => {
+        Origin::Kernel | Origin::Tables if is_x86 && encoding.kind == TYPE_RAW => {
             fields_of(X86_EVENT_SELECT.into_iter().filter(|(name, _)| !name.starts_with('*')), encoding.config[0])
         }
         _ => formats.iter().map(|format| field(format, &encoding.config)).collect(),

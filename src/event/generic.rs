@@ -1,5 +1,6 @@
 //! The events that have the same name and number on every CPU.
 
+use super::sysfs::Pmu;
 use super::{Encoding, TYPE_CACHE, TYPE_HARDWARE, TYPE_SOFTWARE, folded};
 
 pub struct Generic {
@@ -45,6 +46,45 @@ pub const CACHES: [(&str, &str); 7] = [
 ];
 
 pub const OPERATIONS: [(&str, &str); 3] = [("load", "loads"), ("store", "stores"), ("prefetch", "prefetches")];
+
+/// What Arm's and Apple's drivers call the generic events in sysfs. The first name that a PMU has is the one.
+const PMU_NAMES: [(&str, &[&str]); 21] = [
+    ("cycles", &["cpu_cycles", "cycles"]),
+    ("instructions", &["inst_retired", "instructions"]),
+    ("cache-references", &["l1d_cache"]),
+    ("cache-misses", &["l1d_cache_refill"]),
+    ("branches", &["br_retired", "pc_write_retired"]),
+    ("branch-misses", &["br_mis_pred"]),
+    ("bus-cycles", &["bus_cycles"]),
+    ("stalled-cycles-frontend", &["stall_frontend"]),
+    ("stalled-cycles-backend", &["stall_backend"]),
+    ("L1-dcache-loads", &["l1d_cache"]),
+    ("L1-dcache-load-misses", &["l1d_cache_refill"]),
+    ("L1-icache-loads", &["l1i_cache"]),
+    ("L1-icache-load-misses", &["l1i_cache_refill"]),
+    ("LLC-loads", &["ll_cache_rd"]),
+    ("LLC-load-misses", &["ll_cache_miss_rd"]),
+    ("dTLB-loads", &["l1d_tlb"]),
+    ("dTLB-load-misses", &["l1d_tlb_refill"]),
+    ("iTLB-loads", &["l1i_tlb"]),
+    ("iTLB-load-misses", &["l1i_tlb_refill"]),
+    ("branch-loads", &["br_pred"]),
+    ("branch-load-misses", &["br_mis_pred"]),
+];
+
+impl Generic {
+    /// The event on one of a hybrid CPU's types of core.
+    pub fn on(&self, core: &Pmu) -> Encoding {
+        let usual_name = name_of(&self.encoding).unwrap_or_default();
+        let mut own_names = PMU_NAMES.iter().filter(|(name, _)| *name == usual_name).flat_map(|(_, names)| *names);
+        let alias = own_names.find_map(|name| core.encode(&[&core.alias(name)?.name]).ok());
+        Encoding {
+            pmu: core.scope(),
+            alias: alias.map(|alias| (alias.kind, alias.config[0])),
+            ..Encoding::new(self.encoding.kind, self.encoding.config[0] | u64::from(core.kind) << 32)
+        }
+    }
+}
 
 /// All events under their usual names. With `as_alias`, the events that have an alias, under the alias.
 fn events(as_alias: bool) -> impl Iterator<Item = Generic> {

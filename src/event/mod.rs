@@ -1,6 +1,7 @@
 //! Turns an event's spelling into its encoding, and lists the events that have names.
 
 pub mod catalogue;
+mod encoding;
 pub mod fields;
 mod generic;
 mod modifiers;
@@ -9,13 +10,15 @@ mod parse;
 pub mod pfm;
 mod resolve;
 pub mod sysfs;
+pub mod tables;
 #[cfg(test)]
 pub mod tests;
 
 pub use catalogue::{ListedEvent, UnitMask, list_events};
-pub use modifiers::parse_count;
+pub use encoding::{Encoding, PmuScope};
+pub use modifiers::{MOST_PRECISE, parse_count, parse_number};
 pub use names::{folded, nearest, position_of};
-pub use parse::{Parser, parse_list};
+pub use parse::{Parser, parse_list, split_list};
 
 pub const TYPE_HARDWARE: u32 = 0;
 pub const TYPE_SOFTWARE: u32 = 1;
@@ -29,19 +32,22 @@ pub const TYPE_BREAKPOINT: u32 = 5;
 #[non_exhaustive]
 pub enum EventError {
     /// No catalogue has the name.
-    #[error("unknown event '{event}'{}; `pmcprof list` shows all", suggestion(nearest))]
+    #[error("unknown event '{event}'{}; {advice}", suggestion(nearest))]
     #[non_exhaustive]
     Unknown {
         /// The spelling that was given.
         event: String,
         /// Similar names, the closest first.
         nearest: Vec<String>,
+        /// How to see the known names, or to get more.
+        advice: String,
     },
     /// The name may be one of the CPU's own, and libpfm4, which knows those, isn't installed.
     #[error(
-        "unknown event '{event}'{}; names that are specific to a CPU need libpfm4 ({})",
+        "unknown event '{event}'{}; names that are specific to a CPU need libpfm4 ({}) or event tables: {}",
         suggestion(nearest),
-        pfm::HOW_TO_INSTALL
+        pfm::HOW_TO_INSTALL,
+        tables::how_to_get()
     )]
     #[non_exhaustive]
     NeedsLibpfm {
@@ -65,36 +71,6 @@ fn suggestion(nearest: &[String]) -> String {
     if nearest.is_empty() { String::new() } else { format!(" (did you mean {}?)", nearest.join(" or ")) }
 }
 
-/// The numbers by which the kernel knows an event.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Encoding {
-    pub kind: u32,
-    /// `config`, `config1` and `config2`. For a breakpoint, the last two are its address and length.
-    pub config: [u64; 3],
-    pub breakpoint: u32,
-    /// The only CPUs that can count it: one type of core, or the CPUs assigned to a shared (uncore) unit.
-    pub cpus: Option<Vec<u32>>,
-}
-
-impl Encoding {
-    /// Counts nothing. It carries task records, or leads a group.
-    pub const DUMMY: Self = Self::new(TYPE_SOFTWARE, 9);
-
-    pub const fn new(kind: u32, config: u64) -> Self {
-        Self { kind, config: [config, 0, 0], breakpoint: 0, cpus: None }
-    }
-
-    /// A breakpoint on an instruction.
-    pub const fn execution_of(address: u64) -> Self {
-        let config = [0, address, fields::EXECUTE_BREAKPOINT_LENGTH];
-        Self { kind: TYPE_BREAKPOINT, config, breakpoint: resolve::BREAK_ON_EXECUTE, cpus: None }
-    }
-
-    pub fn is_on(&self, cpu: u32) -> bool {
-        self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
-    }
-}
-
 /// The privilege levels at which an event is counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Levels {
@@ -114,6 +90,8 @@ pub struct Modifiers {
     /// `None` if the user named no levels. All permitted levels are then counted.
     pub levels: Option<Levels>,
     pub precise: u8,
+    /// `:P`: as precise as the PMU can be.
+    pub is_most_precise: bool,
     pub pinned: bool,
     pub exclusive: bool,
     pub period: Option<u64>,
@@ -132,6 +110,7 @@ pub enum Origin {
         scale: Option<(f64, String)>,
     },
     Libpfm(pfm::Encoded),
+    Tables,
 }
 
 /// Something to count, looked up by its spelling.
@@ -149,6 +128,16 @@ pub struct Event {
     pub(crate) modifiers: Modifiers,
     pub(crate) origin: Origin,
     pub(crate) description: String,
+    pub(crate) role: Role,
+}
+
+/// What an event is for, if a named set has chosen it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Role {
+    /// The user asked for a rate, and not for this event.
+    pub is_in_set: bool,
+    /// The slots that one count adds to retiring, bad speculation, the front end, the back end and the total.
+    pub topdown: Option<[f64; 5]>,
 }
 
 impl Event {
@@ -186,6 +175,21 @@ impl Event {
     /// Whether it takes a hardware counter.
     pub(crate) fn is_hardware(&self) -> bool {
         ![TYPE_SOFTWARE, TYPE_TRACEPOINT, TYPE_BREAKPOINT].contains(&self.perf_type())
+    }
+
+    /// Whether a core's own PMU counts it.
+    pub(crate) fn is_of_cores(&self) -> bool {
+        let has_core_pmu = |encoding: &Encoding| encoding.pmu.as_ref().is_some_and(|pmu| !pmu.is_shared);
+        [TYPE_HARDWARE, TYPE_CACHE, TYPE_RAW].contains(&self.perf_type()) || self.encodings.iter().any(has_core_pmu)
+    }
+
+    /// The PMUs that count it, if it is missing on some of a hybrid CPU's cores. Otherwise it is empty.
+    pub(crate) fn core_types(&self) -> Vec<String> {
+        let pmus: Vec<_> = self.encodings.iter().filter_map(|encoding| encoding.pmu.as_ref()).collect();
+        let is_missing = |cpu: &u32| !self.encodings.iter().any(|encoding| encoding.is_on(*cpu));
+        let is_partial = pmus.first().is_some_and(|pmu| !pmu.is_shared)
+            && crate::host::online_cpus().unwrap_or_default().iter().any(is_missing);
+        pmus.into_iter().filter(|_| is_partial).map(|pmu| pmu.name.clone()).collect()
     }
 
     /// The usual name of a generic event, however it was spelled.

@@ -2,8 +2,8 @@
 
 use super::{Levels, Modifiers};
 
-pub const HELP: &str = "the modifiers are :u, :k, :h, :p, :D, :e and :period=N, and their letter case matters";
-const MOST_PRECISE: u8 = 3;
+pub const HELP: &str = "the modifiers are :u, :k, :h, :p, :P, :D, :e and :period=N, and their letter case matters";
+pub const MOST_PRECISE: u8 = 3;
 
 impl Modifiers {
     /// Applies one colon-separated word. `Ok(false)` if it isn't a modifier.
@@ -23,7 +23,7 @@ impl Modifiers {
                     "exclusive" => "e",
                     letters => letters,
                 };
-                if letters.is_empty() || !letters.chars().all(|letter| "ukhpDe".contains(letter)) {
+                if letters.is_empty() || !letters.chars().all(|letter| "ukhpPDe".contains(letter)) {
                     return Ok(false);
                 }
                 letters.chars().for_each(|letter| self.apply_letter(letter));
@@ -38,12 +38,13 @@ impl Modifiers {
             'k' => self.levels.get_or_insert_with(Levels::default).kernel = true,
             'h' => self.levels.get_or_insert_with(Levels::default).hypervisor = true,
             'p' => self.precise = self.precise.saturating_add(1),
+            'P' => self.is_most_precise = true,
             'D' => self.pinned = true,
             _ => self.exclusive = true,
         }
     }
 
-    pub(super) fn apply_all<'a>(&mut self, words: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    pub fn apply_all<'a>(&mut self, words: impl Iterator<Item = &'a str>) -> Result<(), String> {
         for word in words.filter(|word| !word.is_empty()) {
             if !self.apply(word)? {
                 return Err(format!("unknown modifier ':{word}'; {HELP}"));

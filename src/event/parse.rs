@@ -23,7 +23,7 @@ pub(super) fn malformed(event: &str, problem: impl Into<String>) -> EventError {
 
 impl Parser {
     pub fn list(&self, list: &str) -> Result<Vec<Vec<Event>>, EventError> {
-        split(list).into_iter().map(|item| self.group(item)).collect()
+        split_list(list).into_iter().map(|item| self.group(item)).collect()
     }
 
     fn group(&self, item: &str) -> Result<Vec<Event>, EventError> {
@@ -34,7 +34,7 @@ impl Parser {
         if !shared.is_empty() && !shared.starts_with([':', '@']) {
             return Err(malformed(item, "only modifiers may follow a group, as in {a,b}:u"));
         }
-        let events: Vec<_> = split(members)
+        let events: Vec<_> = split_list(members)
             .into_iter()
             .map(|member| self.event(&format!("{member}{shared}")))
             .collect::<Result<_, _>>()?;
@@ -46,7 +46,7 @@ impl Parser {
 
     pub fn event(&self, text: &str) -> Result<Event, EventError> {
         let text = text.trim();
-        if text.contains(['{', '}']) || split(text).len() > 1 {
+        if text.contains(['{', '}']) || split_list(text).len() > 1 {
             return Err(malformed(text, "one event is expected here, and groups don't nest"));
         }
         let (before, after) = text.split_once('@').map_or((text, None), |(before, after)| (before, Some(after)));
@@ -64,7 +64,7 @@ impl Parser {
 }
 
 /// Splits at the commas that are outside `{...}` and `/.../`, and not in a CPU list.
-fn split(list: &str) -> Vec<&str> {
+pub fn split_list(list: &str) -> Vec<&str> {
     let mut items = Vec::new();
     let (mut start, mut in_braces, mut in_slashes, mut in_cpus) = (0, false, false, false);
     for (at, c) in list.char_indices() {

@@ -91,6 +91,13 @@ pub struct Pmu {
     first_event: c_int,
 }
 
+impl Pmu {
+    /// Whether it describes the cores of this machine.
+    pub fn is_own_core(&self) -> bool {
+        self.is_present && self.is_core && self.name != "ix86arch"
+    }
+}
+
 /// An event, or one of its unit masks or attributes.
 pub struct Entry {
     pub name: String,

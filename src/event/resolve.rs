@@ -4,18 +4,27 @@ use super::modifiers::parse_number;
 use super::parse::{Parser, malformed};
 use super::pfm::{self, Libpfm};
 use super::sysfs::Pmu;
+use super::tables::{self, Tables};
 use super::{
-    Encoding, Event, EventError, Levels, Modifiers, Origin, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT,
-    catalogue, generic, nearest,
+    Encoding, Event, EventError, Levels, Modifiers, Origin, Role, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT, catalogue,
+    generic, nearest,
 };
 
+const AMBIGUOUS_E: &str = "on this kind of name :e is ambiguous; write :e=1 for edge detection, or :exclusive";
 const BREAK_ON_READ: u32 = 1;
 const BREAK_ON_WRITE: u32 = 2;
 pub(super) const BREAK_ON_EXECUTE: u32 = 4;
 
 impl Event {
-    fn new(name: String, encodings: Vec<Encoding>, description: String) -> Self {
-        Self { name, encodings, modifiers: Modifiers::default(), origin: Origin::Kernel, description }
+    pub(crate) fn new(name: String, encodings: Vec<Encoding>, description: String) -> Self {
+        Self {
+            name,
+            encodings,
+            modifiers: Modifiers::default(),
+            origin: Origin::Kernel,
+            description,
+            role: Role::default(),
+        }
     }
 
     /// `suffix` is empty or starts with a colon, except after a slash.
@@ -28,6 +37,15 @@ impl Event {
 
 impl Parser {
     pub(super) fn resolve(&self, text: &str) -> Result<Event, EventError> {
+        let mut event = self.find(text)?;
+        for encoding in event.encodings.iter_mut().filter(|encoding| encoding.has_metric_code()) {
+            let has_slots = |pmu: &Pmu| pmu.kind == encoding.kind && pmu.alias("slots").is_some();
+            encoding.needs_slots = self.sysfs.core_pmus().iter().any(has_slots);
+        }
+        Ok(event)
+    }
+
+    fn find(&self, text: &str) -> Result<Event, EventError> {
         let (head, suffix) = text.split_at(text.find(':').unwrap_or(text.len()));
         let found = if head.eq_ignore_ascii_case("mem") {
             breakpoint(suffix.get(1..).unwrap_or_default())
@@ -37,6 +55,8 @@ impl Parser {
             event.modified(suffix)
         } else if let Some(event) = self.sysfs_alias(head, suffix).or_else(|| self.tracepoint(head, suffix)) {
             event
+        } else if let Some(event) = self.listed(text, None) {
+            event
         } else {
             return self.through_libpfm(text);
         };
@@ -44,27 +64,49 @@ impl Parser {
     }
 
     fn generic(&self, name: &str) -> Option<Event> {
-        let generic::Generic { name, encoding, description } = generic::find(name)?;
-        let for_core = |core: Pmu| Encoding {
-            cpus: core.cores(),
-            ..Encoding::new(encoding.kind, encoding.config[0] | u64::from(core.kind) << 32)
+        let generic = generic::find(name)?;
+        let encodings = match self.sysfs.hybrid_cores().filter(|_| generic.encoding.kind != TYPE_SOFTWARE) {
+            Some(cores) => cores.iter().map(|core| generic.on(core)).collect(),
+            None => vec![generic.encoding],
         };
-        let cores = self.sysfs.hybrid_cores().filter(|_| encoding.kind != TYPE_SOFTWARE);
-        Some(Event::new(
-            name,
-            cores.map_or(vec![encoding.clone()], |cores| cores.into_iter().map(for_core).collect()),
-            description,
-        ))
+        Some(Event::new(generic.name, encodings, generic.description))
     }
 
     fn raw(&self, name: &str) -> Option<Event> {
         let config = raw_code(name)?;
-        let for_core = |core: Pmu| Encoding { cpus: core.cores(), ..Encoding::new(core.kind, config) };
-        let encodings = self
-            .sysfs
-            .hybrid_cores()
-            .map_or(vec![Encoding::new(TYPE_RAW, config)], |cores| cores.into_iter().map(for_core).collect());
+        let encodings = match self.sysfs.hybrid_cores() {
+            Some(cores) => cores.iter().map(|core| core.raw(config)).collect(),
+            None => vec![Encoding::new(TYPE_RAW, config)],
+        };
         Some(Event::new(name.to_ascii_lowercase(), encodings, String::new()))
+    }
+
+    /// A name from the event tables, on every type of core that has it or on one.
+    fn listed(&self, text: &str, pmu: Option<&str>) -> Option<Result<Event, String>> {
+        let tables = Tables::get().ok().filter(|_| self.pmu.is_none())?;
+        let (mut event, words) = tables.find(text, pmu)?;
+        let mut modify = |word: &str| {
+            if !event.encodings.iter_mut().try_fold(true, |_, encoding| tables::apply_attribute(encoding, word))? {
+                event.modifiers.apply_all([word].into_iter())?;
+            }
+            event.name += &format!(":{word}");
+            if event.modifiers.exclusive && !text.contains("exclusive") { Err(AMBIGUOUS_E.into()) } else { Ok(()) }
+        };
+        Some(words.into_iter().try_for_each(&mut modify).map(|()| event))
+    }
+
+    /// A generic event, or one from the tables, on one type of core: `cpu_core/LLC-loads/`.
+    fn named_on(&self, core: &Pmu, name: &str) -> Option<Result<Event, String>> {
+        let is_core = core.kind == TYPE_RAW || core.cores().is_some();
+        if !is_core || core.alias(name).is_some() {
+            return None;
+        }
+        let generic = self.generic(name).filter(Event::is_hardware).map(|mut event| {
+            event.encodings.retain(|encoding| encoding.pmu.as_ref().is_none_or(|pmu| pmu.name == core.name));
+            Ok(event)
+        });
+        let event = generic.or_else(|| self.listed(name, Some(&core.name)))?;
+        Some(event.map(|event| Event { name: format!("{}/{}/", core.name, event.name), ..event }))
     }
 
     fn with_terms(&self, pmu_name: &str, rest: &str) -> Result<Event, String> {
@@ -74,7 +116,7 @@ impl Parser {
             let names: Vec<_> = self.sysfs.pmus().into_iter().map(|pmu| pmu.name).take(12).collect();
             format!("this machine has no PMU '{pmu_name}'; it has {}", names.join(", "))
         })?;
-        sysfs_event(&[pmu], terms, None)?.modified(suffix)
+        self.named_on(&pmu, terms).unwrap_or_else(|| sysfs_event(&[pmu], terms, None))?.modified(suffix)
     }
 
     fn sysfs_alias(&self, name: &str, suffix: &str) -> Option<Result<Event, String>> {
@@ -104,10 +146,7 @@ impl Parser {
             if words.is_empty() || !own.apply(word).map_err(|problem| malformed(text, problem))? {
                 words.push(word);
             } else if own.exclusive != modifiers.exclusive && word != "exclusive" {
-                return Err(malformed(
-                    text,
-                    "on this kind of name :e is ambiguous; write :e=1 for edge detection, or :exclusive",
-                ));
+                return Err(malformed(text, AMBIGUOUS_E));
             } else {
                 modifiers = own;
             }
@@ -128,15 +167,9 @@ impl Parser {
         }
         let mut encoding = encoded.encoding.clone();
         let unit = self.sysfs.pmus().into_iter().find(|unit| unit.kind == encoding.kind);
-        encoding.cpus = unit.and_then(|unit| unit.readers().or(unit.cores()));
+        encoding.pmu = unit.and_then(|unit| unit.scope());
         let description = encoded.description.clone();
-        Ok(Event {
-            name: text.into(),
-            encodings: vec![encoding],
-            modifiers,
-            origin: Origin::Libpfm(encoded),
-            description,
-        })
+        Ok(Event { modifiers, origin: Origin::Libpfm(encoded), ..Event::new(text.into(), vec![encoding], description) })
     }
 
     fn unknown(&self, text: &str, name: &str, pmu: Option<&str>) -> EventError {
@@ -153,9 +186,10 @@ impl Parser {
             return malformed(text, problem);
         }
         let event = text.to_owned();
+        let lack = catalogue::check_own_names().err().filter(|_| pmu.is_none());
         match Libpfm::get() {
             _ if name.contains(':') && !text.contains("::") && nearest.is_empty() && !self.sysfs.has_tracefs() => {
-                let libpfm = if Libpfm::get().is_some() { "" } else { ", and a CPU's own event needs libpfm4" };
+                let libpfm = lack.map(|lack| format!("; and if it is a CPU's own event, {lack}")).unwrap_or_default();
                 malformed(
                     text,
                     format!(
@@ -163,8 +197,12 @@ impl Parser {
                     ),
                 )
             }
-            Some(_) => EventError::Unknown { event, nearest },
-            None => EventError::NeedsLibpfm { event, nearest },
+            None if Tables::get().is_err_and(tables::Absence::is_plain) => EventError::NeedsLibpfm { event, nearest },
+            _ => {
+                // Tables would not help with a slip of the finger.
+                let lack = lack.filter(|_| nearest.is_empty() || name.contains(['.', '_']));
+                EventError::Unknown { event, nearest, advice: lack.unwrap_or("`pmcprof list` shows all".into()) }
+            }
         }
     }
 }
@@ -195,7 +233,7 @@ fn sysfs_event(pmus: &[Pmu], terms: &str, bare_name: Option<&str>) -> Result<Eve
         is_shared: pmu.readers().is_some(),
         scale: alias.and_then(|alias| alias.scale),
     };
-    Ok(Event { name, encodings, modifiers, origin, description })
+    Ok(Event { modifiers, origin, ..Event::new(name, encodings, description) })
 }
 
 /// `ADDRESS[/LENGTH][:ACCESS]`, and modifiers.
@@ -222,6 +260,6 @@ fn breakpoint(text: &str) -> Result<Event, String> {
         return Err(format!("the address must be a multiple of the length, {length}"));
     }
     let (named, suffix) = suffix.split_at(if is_given { 1 + word.len() } else { 0 });
-    let encoding = Encoding { kind: TYPE_BREAKPOINT, config: [0, address, length], breakpoint: access, cpus: None };
+    let encoding = Encoding::breakpoint(access, address, length);
     Event::new(format!("mem:{place}{named}").to_ascii_lowercase(), vec![encoding], description.into()).modified(suffix)
 }

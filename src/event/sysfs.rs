@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::modifiers::parse_number;
-use super::{Encoding, folded, nearest};
+use super::{Encoding, PmuScope, TYPE_RAW, folded, nearest};
 use crate::host;
 
 const CONFIG_NAMES: [&str; 3] = ["config", "config1", "config2"];
@@ -76,9 +76,15 @@ impl Sysfs {
 
     /// The PMU of each type of core, if there is more than one.
     pub fn hybrid_cores(&self) -> Option<Vec<Pmu>> {
-        let mut cores: Vec<_> = self.pmus().into_iter().filter(|pmu| pmu.cores().is_some()).collect();
+        Some(self.core_pmus()).filter(|cores| cores.len() > 1)
+    }
+
+    /// The PMU of each type of core, or the only one.
+    pub fn core_pmus(&self) -> Vec<Pmu> {
+        let is_core = |pmu: &Pmu| pmu.kind == TYPE_RAW || pmu.cores().is_some();
+        let mut cores: Vec<_> = self.pmus().into_iter().filter(is_core).collect();
         cores.sort_by_key(|pmu| pmu.kind);
-        (cores.len() > 1).then_some(cores)
+        cores
     }
 
     fn tracefs(&self) -> Option<PathBuf> {
@@ -121,6 +127,20 @@ impl Pmu {
         host::cpus::parse(&read(&self.path.join("cpumask"))?)
     }
 
+    pub fn scope(&self) -> Option<PmuScope> {
+        let (cpus, is_shared) = self.cores().map(|cpus| (cpus, false)).or_else(|| Some((self.readers()?, true)))?;
+        Some(PmuScope { name: self.name.clone(), cpus, is_shared })
+    }
+
+    pub fn raw(&self, config: u64) -> Encoding {
+        Encoding { pmu: self.scope(), ..Encoding::new(self.kind, config) }
+    }
+
+    /// What the driver says of the hardware, such as `slots`.
+    pub fn capability(&self, name: &str) -> Option<String> {
+        read(&self.path.join("caps").join(name))
+    }
+
     pub fn alias_names(&self) -> Vec<String> {
         let is_attribute =
             |name: &String| [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|suffix| name.ends_with(suffix));
@@ -148,7 +168,7 @@ impl Pmu {
     pub fn encode(&self, terms: &[&str]) -> Result<Encoding, String> {
         let mut formats = self.formats();
         formats.extend(CONFIG_NAMES.iter().filter_map(|name| Format::parse(name, &format!("{name}:0-63"))));
-        let mut encoding = Encoding { cpus: self.readers().or(self.cores()), ..Encoding::new(self.kind, 0) };
+        let mut encoding = self.raw(0);
         let expanded: Vec<_> =
             terms.iter().map(|term| self.alias(term).map_or(term.to_string(), |alias| alias.terms)).collect();
         let pairs: Vec<_> = expanded
@@ -198,7 +218,7 @@ impl Format {
     }
 
     /// `None` if the value has too many bits.
-    fn insert(&self, word: &mut u64, mut value: u64) -> Option<()> {
+    pub(super) fn insert(&self, word: &mut u64, mut value: u64) -> Option<()> {
         for bit in self.bits.iter().cloned().flatten() {
             *word = *word & !(1 << bit) | (value & 1) << bit;
             value >>= 1;

@@ -117,7 +117,9 @@ fn a_hybrid_cpu_gets_an_encoding_for_each_type_of_core() {
         mock(&[("cpu_core/type", "4"), ("cpu_core/cpus", "0-1"), ("cpu_atom/type", "10"), ("cpu_atom/cpus", "2")]);
     let encodings = |text| {
         let encodings = parser.event(text).unwrap().encodings.into_iter();
-        encodings.map(|encoding| (encoding.kind, encoding.config[0], encoding.cpus)).collect::<Vec<_>>()
+        encodings
+            .map(|encoding| (encoding.kind, encoding.config[0], encoding.pmu.map(|pmu| pmu.cpus)))
+            .collect::<Vec<_>>()
     };
     assert_eq!(encodings("instructions"), [(0, 4 << 32 | 1, Some(vec![0, 1])), (0, 10 << 32 | 1, Some(vec![2]))]);
     assert_eq!(encodings("r3c"), [(4, 0x3c, Some(vec![0, 1])), (10, 0x3c, Some(vec![2]))]);

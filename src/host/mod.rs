@@ -3,6 +3,7 @@
 //! Each path is made by [`path`], so a test can put a folder of its own in their place.
 
 pub mod cpus;
+mod identity;
 mod machine;
 mod maps;
 #[cfg(feature = "cli")]
@@ -15,6 +16,7 @@ use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
 
+pub use identity::*;
 pub use machine::*;
 pub use maps::*;
 #[cfg(feature = "cli")]

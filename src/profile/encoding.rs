@@ -43,9 +43,9 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
         is_unnamed,
     };
     let thread = |Thread { pid, tid, process, name, run }| wire::Thread { pid, tid, process, name, run: run.0 };
-    let totals = |Totals { count, lost, throttled, enabled_ns, running_ns, via }| {
+    let totals = |Totals { count, lost, throttled, enabled_ns, running_ns, instructions, via }| {
         let via = via.into_iter().map(|via| via.name().into()).collect();
-        wire::Totals { count, lost, throttled, enabled_ns, running_ns, via }
+        wire::Totals { count, lost, throttled, enabled_ns, running_ns, instructions, via }
     };
     wire::Chunk {
         header: chunk.header.clone().map(encode_header),
@@ -129,9 +129,9 @@ pub fn decode(chunk: wire::Chunk) -> Option<Chunk> {
         Function { name, module, file, line, is_unnamed }
     };
     let thread = |wire::Thread { pid, tid, process, name, run }| Thread { pid, tid, process, name, run: RunId(run) };
-    let totals = |wire::Totals { count, lost, throttled, enabled_ns, running_ns, via }| {
+    let totals = |wire::Totals { count, lost, throttled, enabled_ns, running_ns, instructions, via }| {
         let via = via.iter().filter_map(|name| Via::named(name)).collect();
-        Totals { count, lost, throttled, enabled_ns, running_ns, via }
+        Totals { count, lost, throttled, enabled_ns, running_ns, instructions, via }
     };
     let mut kinds = chunk.note_kinds.into_iter().map(|kind| NoteKind::try_from(kind).unwrap_or_default());
     Some(Chunk {
@@ -166,6 +166,10 @@ fn encode_header(header: Header) -> wire::Header {
         excludes_user: event.excludes_user,
         is_polled: event.is_polled,
         generic_name: event.generic_name.clone(),
+        core_types: event.core_types.clone(),
+        is_estimated: event.is_estimated,
+        is_in_set: event.is_in_set,
+        topdown: event.topdown.map_or(Vec::new(), Vec::from),
     };
     let Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus } = header;
     let events = events.iter().map(event).collect();
@@ -180,9 +184,24 @@ fn decode_header(header: wire::Header) -> Header {
             wire::EventInfo { is_time: true, .. } => EventKind::CpuTime,
             _ => EventKind::Occurrences,
         };
-        let wire::EventInfo { name, period, frequency, excludes_kernel, excludes_user, is_polled, .. } = event;
-        let generic_name = event.generic_name;
-        EventInfo { name, kind, period, frequency, excludes_kernel, excludes_user, is_polled, generic_name }
+        EventInfo {
+            name: event.name,
+            kind,
+            period: event.period,
+            frequency: event.frequency,
+            excludes_kernel: event.excludes_kernel,
+            excludes_user: event.excludes_user,
+            is_polled: event.is_polled,
+            generic_name: event.generic_name,
+            core_types: event.core_types,
+            is_estimated: event.is_estimated,
+            is_in_set: event.is_in_set,
+            topdown: event
+                .topdown
+                .try_into()
+                .ok()
+                .filter(|slots: &[f64; 5]| slots.iter().all(|slots| slots.is_finite())),
+        }
     };
     let wire::Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus } = header;
     let events = events.into_iter().map(event).collect();

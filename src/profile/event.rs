@@ -13,6 +13,14 @@ pub struct EventInfo {
     pub is_polled: bool,
     /// The usual name of a generic event, however the user spelled it. Empty for other events.
     pub generic_name: String,
+    /// On a hybrid CPU where some cores lack the event, the PMUs of those that have it.
+    pub core_types: Vec<String>,
+    /// It was only counted, and the count was spread over the samples of the first event, a clock.
+    pub is_estimated: bool,
+    /// It was sampled for the sake of a rate.
+    pub is_in_set: bool,
+    /// The slots that one count adds to retiring, bad speculation, the front end, the back end and the total.
+    pub topdown: Option<[f64; 5]>,
 }
 
 /// What a sample's weight measures.
@@ -104,12 +112,16 @@ pub struct Totals {
     pub throttled: u64,
     pub enabled_ns: u64,
     pub running_ns: u64,
+    /// For cycles, the instructions in them. 0 if unknown.
+    pub instructions: u64,
     pub via: Vec<Via>,
 }
 
 impl Totals {
     pub fn add(&mut self, more: &Self) {
         let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
+        let is_known = [&*self, more].iter().all(|totals| totals.instructions > 0 || totals.count == 0);
+        self.instructions = if is_known { self.instructions.saturating_add(more.instructions) } else { 0 };
         add(&mut self.count, more.count);
         add(&mut self.lost, more.lost);
         add(&mut self.throttled, more.throttled);

@@ -91,6 +91,7 @@ fn is_same_event(a: &EventInfo, b: &EventInfo) -> bool {
     let is_user_only = |event: &EventInfo, modifiers: &str| event.excludes_kernel && ["", ":u"].contains(&modifiers);
     a.is_sampled() == b.is_sampled()
         && a.unit() == b.unit()
+        && a.core_types == b.core_types
         && (a.name == b.name
             || a.is_sampled()
                 && a_name == b_name
@@ -112,9 +113,12 @@ fn empty_sum(parts: &[Profile]) -> Result<Profile, NoCommonEvent> {
         let mut note = |text: String| sum.notes.push(Note::new(NoteKind::Comparison, text));
         match copies {
             _ if is_known => {}
+            // Nobody asked for it.
+            None if event.is_estimated => {}
             None => note(format!("{} is left out, because not every profile has it", event.name)),
             Some(copies) => {
-                let mut event = event.clone();
+                let mut event =
+                    EventInfo { is_estimated: copies.iter().any(|copy| copy.is_estimated), ..event.clone() };
                 if copies.iter().any(|copy| (copy.period, copy.frequency) != (event.period, event.frequency)) {
                     (event.period, event.frequency) = (0, 0);
                 }

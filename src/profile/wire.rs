@@ -164,6 +164,14 @@ pub struct EventInfo {
     pub generic_name: String,
     #[prost(bool, tag = "10")]
     pub is_calls: bool,
+    #[prost(string, repeated, tag = "11")]
+    pub core_types: Vec<String>,
+    #[prost(bool, tag = "12")]
+    pub is_estimated: bool,
+    #[prost(bool, tag = "13")]
+    pub is_in_set: bool,
+    #[prost(double, repeated, tag = "14")]
+    pub topdown: Vec<f64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -180,6 +188,8 @@ pub struct Totals {
     pub running_ns: u64,
     #[prost(string, repeated, tag = "6")]
     pub via: Vec<String>,
+    #[prost(uint64, tag = "7")]
+    pub instructions: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]

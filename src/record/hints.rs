@@ -149,6 +149,8 @@ impl Hints {
     pub fn observe(&mut self, sample: &Sample, unwound: &Unwound, has_sanitizer: impl FnOnce() -> bool) {
         let task = sample.task;
         let hint = match sample.taken {
+            // A wrong first step would make its stack seem deep.
+            Taken::Precisely => None,
             Taken::Ring => {
                 let history = self.threads.entry(task.tid).or_default();
                 let has_become_deep = history.add(unwound.missed().is_some(), unwound.is_long());

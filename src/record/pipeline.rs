@@ -16,7 +16,7 @@ use super::naming::Naming;
 use super::process_code::ProcessCode;
 use super::processes::{Processes, Region};
 use super::unwinding::{Batch, Job, unwind_sample};
-use super::{Sink, StartError};
+use super::{Sink, StartError, cycles};
 use crate::host;
 use crate::profile::{self, Builder, EventId, Header, LabelSetId, ModuleKind, Note, NoteKind, Via};
 use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample, Taken, Way};
@@ -40,6 +40,8 @@ pub struct Pipeline<S> {
     jobs: Vec<Job>,
     hints: Hints,
     idle: Idle,
+    /// Where cycles are counted: the samples of working CPUs that have yet to get theirs.
+    without_cycles: Option<Vec<profile::Sample>>,
     gauges: Arc<Gauges>,
     started: u64,
     last_flush: Instant,
@@ -52,6 +54,7 @@ impl<S: Sink> Pipeline<S> {
             sink,
             header: header.clone(),
             is_finished: false,
+            without_cycles: header.events.iter().any(|event| event.is_estimated).then(Vec::new),
             builder: Builder::new(header),
             images: Images::new(Naming::start().map_err(NoThread::from)?),
             processes: Processes::default(),
@@ -156,16 +159,22 @@ impl<S: Sink> Pipeline<S> {
                 let text = "the kernel dropped records of mappings and forks, so some samples have no names; raise `ulimit -l`";
                 self.builder.note(Note::new(NoteKind::Loss, text));
             }
+            Body::Cycles(counts) => {
+                let samples = self.without_cycles.as_mut().map(std::mem::take).unwrap_or_default();
+                cycles::spread(&counts, &samples).into_iter().for_each(|sample| self.builder.add_sample(sample));
+            }
             Body::Totals(totals) => {
-                let stored =
-                    |sampler::Totals { via, count, lost, throttled, enabled_ns, running_ns }| profile::Totals {
+                let stored = |sampler::Totals { via, count, lost, throttled, enabled_ns, running_ns, instructions }| {
+                    profile::Totals {
                         count,
                         lost,
                         throttled,
                         enabled_ns,
                         running_ns,
+                        instructions,
                         via: via.into_iter().map(stored_way).collect(),
-                    };
+                    }
+                };
                 self.builder.set_totals(totals.into_iter().map(stored).collect());
             }
             // The stage before has made an `Item::Mapped` of it.
@@ -222,7 +231,8 @@ impl<S: Sink> Pipeline<S> {
                 builder.explain_cut(locations[0], reason);
             }
         }
-        if self.idle.is_idle(&sample) {
+        let is_idle = self.idle.is_idle(&sample);
+        if is_idle {
             locations.push(builder.pseudo_location("[idle]", ModuleKind::Unknown));
         } else {
             for (depth, &address) in sample.kernel.iter().enumerate().rev() {
@@ -246,7 +256,10 @@ impl<S: Sink> Pipeline<S> {
             weight: sample.weight,
         };
         *process.last_sample(sample.task.tid) = Some(stored);
-        self.add_sample(stored, time);
+        let stored = self.add_sample(stored, time);
+        if let Some(samples) = self.without_cycles.as_mut().filter(|_| !is_idle) {
+            samples.push(stored);
+        }
     }
 
     fn add_calls(&mut self, CountedCalls { event, task, cpu, callee, caller, count }: CountedCalls, time: u64) {
@@ -263,9 +276,11 @@ impl<S: Sink> Pipeline<S> {
         builder.add_sample(profile::Sample { microseconds, event, thread, cpu, stack, labels, weight: count });
     }
 
-    fn add_sample(&mut self, sample: profile::Sample, time: u64) {
-        self.builder.add_sample(profile::Sample { microseconds: time.saturating_sub(self.started) / 1000, ..sample });
+    fn add_sample(&mut self, sample: profile::Sample, time: u64) -> profile::Sample {
+        let timed = profile::Sample { microseconds: time.saturating_sub(self.started) / 1000, ..sample };
+        self.builder.add_sample(timed);
         self.gauges.samples.fetch_add(1, Relaxed);
+        timed
     }
 
     fn finish(&mut self, Conclusion { end, notes }: Conclusion) {

@@ -36,7 +36,8 @@ pub fn unwind_sample(sample: &Sample, code: &mut impl Code<Frame = Site>) -> Opt
     let others = user.other_memory.iter().map(|(address, bytes)| (*address, bytes.as_slice()));
     let stack_pointer = user.registers[usize::from(abi.stack_pointer)];
     let copies: Vec<_> = [(stack_pointer, user.stack.as_slice())].into_iter().chain(others).collect();
-    let (stack, mut registers) = (Stack::new(&copies), Registers::new(user.registers));
+    let (mut stack, mut registers) = (Stack::new(&copies), Registers::new(user.registers));
+    stack.is_late = sample.taken == Taken::Precisely;
     if sample.taken == (Taken::Waiting { has_registers: false }) {
         registers = registers.keeping(1 << abi.stack_pointer);
     }

@@ -9,10 +9,8 @@ use crate::threads::NoThread;
 pub enum SetupError {
     #[error(transparent)]
     Counter(#[from] counter::Error),
-    #[error(
-        "{rate} samples a second is over the kernel's limit of {limit} (kernel.perf_event_max_sample_rate); use {remedy}"
-    )]
-    TooFast { rate: u64, limit: u64, remedy: String },
+    #[error("{rate} samples a second is over the kernel's limit of {limit} ({source_of_limit}); use {remedy}")]
+    TooFast { rate: u64, limit: u64, source_of_limit: &'static str, remedy: String },
     #[error(
         "cannot lock memory for the sample buffers; raise `ulimit -l`, or wait for this user's other profilers to end"
     )]

@@ -1,8 +1,10 @@
 //! Launches a program, or attaches to one, and turns what the kernel says of it into one time-ordered stream.
 
 mod batching;
+mod cycles;
 mod error;
 mod observer;
+mod pace;
 mod plan;
 pub mod ring;
 mod sampled_event;
@@ -11,9 +13,10 @@ pub mod stream;
 pub mod target;
 mod trace;
 
+pub use cycles::CycleCounters;
 pub use error::SetupError;
 pub use observer::{Backlog, Observer, Outcome, Schedule, Status};
-pub use plan::{Plan, Via, try_tracing};
+pub use plan::{Departure, Plan, Via, try_tracing};
 pub use sampled_event::SampledEvent;
 pub use session::Session;
 pub use trace::{CallCounter, Pacing};

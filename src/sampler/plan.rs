@@ -1,11 +1,13 @@
 //! Chooses the events and the way of sampling for a recording.
 
 use super::error::SetupError;
+use super::pace::{self, DEFAULT_HERTZ};
 use super::ring::Rings;
-use super::sampled_event::{SampledEvent, check_rate};
+use super::sampled_event::SampledEvent;
 use super::target::{Streams, Target, Watch};
 use super::trace::{self, Pacing};
-use crate::counter::{self, Pace, Place, Sampling, diagnosis};
+use crate::counter::health::Health;
+use crate::counter::{self, Pace, Place, Sampling, diagnosis, hybrid};
 use crate::event::{Event, Levels};
 use crate::threads;
 
@@ -17,85 +19,113 @@ pub enum Via {
     Signal,
 }
 
+/// Where a plan had to depart from the usual one.
+pub enum Departure {
+    /// There are no counters at all, for this reason.
+    Timer(String),
+    /// The default has no cycles, because of this fault of the PMU.
+    NoCycles(&'static str),
+    /// A period without an event means cycles, and here it has to mean nanoseconds.
+    PeriodOfClock(Option<&'static str>),
+    LowerRate {
+        hertz: u64,
+        limit: u64,
+    },
+}
+
 pub struct Plan {
     pub events: Vec<SampledEvent>,
+    /// Cycles and instructions are counted beside the one event, a clock.
+    pub counts_cycles: bool,
     /// `None` if nothing may be traced.
     pub pacing: Option<Pacing>,
-    /// The default event was wanted, and the machine can't sample cycles.
-    pub lacks_pmu: bool,
-    /// Why there are no counters at all.
-    pub denial: Option<String>,
+    pub departures: Vec<Departure>,
     pub watch: Watch,
 }
 
+fn named(name: &str) -> Result<Event, SetupError> {
+    Ok(name.parse().map_err(counter::Error::from)?)
+}
+
 impl Plan {
-    /// With no events given, takes the best clock.
-    pub fn new(groups: &[Vec<Event>], pace: Pace, via: Via, watch: &Watch) -> Result<Self, SetupError> {
-        let named = |name: &str| name.parse::<Event>().map_err(counter::Error::from);
+    /// With no events or no pace given, takes the default.
+    pub fn new(groups: &[Vec<Event>], pace: Option<Pace>, via: Via, watch: &Watch) -> Result<Self, SetupError> {
         if let Some(denial) = diagnosis::total_denial().filter(|_| via != Via::Mmap) {
-            match &*groups.concat() {
-                [] => return Self::timed(named("cpu-clock")?, pace, Pacing::Timer, Some(denial), watch.clone()),
+            let clock = match &*groups.concat() {
+                [] => Some(named("cpu-clock")?),
                 // A timer can't tell user from kernel time.
-                [clock] if clock.is_clock() && clock.modifiers.levels.is_none() => {
-                    return Self::timed(clock.clone(), pace, Pacing::Timer, Some(denial), watch.clone());
-                }
-                _ => {}
+                [clock] if clock.is_clock() && clock.modifiers.levels.is_none() => Some(clock.clone()),
+                _ => None,
+            };
+            if let Some(clock) = clock {
+                let plan = Self::timed(clock, pace, Pacing::Timer, watch.clone())?;
+                return Ok(Self { departures: vec![Departure::Timer(denial)], ..plan });
             }
         }
         if groups.is_empty() {
-            return match Self::new(&[vec![named("cycles")?]], pace, via, watch) {
-                Ok(cycles) if !cycles.events[0].is_polled => Ok(cycles),
-                _ => Ok(Self { lacks_pmu: true, ..Self::new(&[vec![named("cpu-clock")?]], pace, via, watch)? }),
-            };
+            return Self::by_default(pace, via, watch);
         }
-        let mut events = Vec::new();
+        let (hertz, mut events) = (pace::default_hertz(), Vec::new());
         for group in groups {
-            for (index, event) in group.iter().enumerate() {
-                events.push(SampledEvent::probe(
-                    event,
-                    event.modifiers.period.map_or(pace, Pace::Period),
-                    index > 0,
-                    watch,
-                )?);
+            for (index, event) in hybrid::narrowed_together(group)?.iter().enumerate() {
+                let pace = event.modifiers.period.map(Pace::Period).or(pace).unwrap_or(Pace::Frequency(hertz));
+                events.push(SampledEvent::probe(event, pace, index > 0, watch)?);
             }
             if group.len() > 1 {
                 counter::group::open(group, &[Place::THIS_THREAD], Default::default())?;
             }
         }
+        let is_lowered = pace.is_none()
+            && hertz < DEFAULT_HERTZ
+            && events.iter().any(|sampled| sampled.pace == Pace::Frequency(hertz));
         let plan = Self {
             events,
+            counts_cycles: false,
             pacing: (via == Via::Auto).then_some(Pacing::Handover),
-            lacks_pmu: false,
-            denial: None,
+            departures: Vec::from_iter(is_lowered.then(|| Departure::LowerRate { hertz, limit: pace::kernel_limit() })),
             watch: watch.clone(),
         };
         if via == Via::Signal { plan.by_signal() } else { Ok(plan) }
     }
 
-    /// Samples every thread, whether it runs or waits.
-    pub fn wall(pace: Pace, watch: Watch) -> Result<Self, SetupError> {
-        let clock = "cpu-clock".parse::<Event>().map_err(counter::Error::from)?;
-        Self::timed(Event { name: "wall-clock".into(), ..clock }, pace, Pacing::Wall, None, watch)
+    /// A clock, since the kernel can't turn cycles into seconds.
+    fn by_default(pace: Option<Pace>, via: Via, watch: &Watch) -> Result<Self, SetupError> {
+        let (health, has_period) = (Health::get(), matches!(pace, Some(Pace::Period(_))));
+        if has_period && health == Health::Works {
+            return Self::new(&[vec![named("cycles")?]], pace, via, watch);
+        }
+        let mut plan = Self::new(&[vec![named("cpu-clock")?]], pace, via, watch)?;
+        plan.counts_cycles = health == Health::Works;
+        plan.departures.extend(match has_period {
+            true => Some(Departure::PeriodOfClock(health.fault())),
+            false => health.fault().map(Departure::NoCycles),
+        });
+        Ok(plan)
     }
 
-    fn timed(
-        event: Event,
-        pace: Pace,
-        pacing: Pacing,
-        denial: Option<String>,
-        watch: Watch,
-    ) -> Result<Self, SetupError> {
-        let pace = event.modifiers.period.map_or(pace, Pace::Period);
-        check_rate(&event, pace)?;
+    /// Samples every thread, whether it runs or waits.
+    pub fn wall(pace: Option<Pace>, watch: Watch) -> Result<Self, SetupError> {
+        Self::timed(Event { name: "wall-clock".into(), ..named("cpu-clock")? }, pace, Pacing::Wall, watch)
+    }
+
+    fn timed(event: Event, pace: Option<Pace>, pacing: Pacing, watch: Watch) -> Result<Self, SetupError> {
+        let pace = event.modifiers.period.map(Pace::Period).or(pace).unwrap_or(Pace::Frequency(DEFAULT_HERTZ));
+        pace::check_timer(&event, pace)?;
         let event = SampledEvent {
             event,
             pace,
             levels: Levels::ALL,
+            core_types: Vec::new(),
             is_polled: false,
             joins_group: false,
             sampling: Sampling::default(),
         };
-        Ok(Self { events: vec![event], pacing: Some(pacing), lacks_pmu: false, denial, watch })
+        Ok(Self { events: vec![event], counts_cycles: false, pacing: Some(pacing), departures: Vec::new(), watch })
+    }
+
+    /// How many events the profile has before those of counted calls.
+    pub fn event_count(&self) -> usize {
+        self.events.len() + usize::from(self.counts_cycles)
     }
 
     /// Leaves the kernel out unless it was asked for, since a signal there breaks system calls.

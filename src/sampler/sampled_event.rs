@@ -3,24 +3,26 @@
 use std::io;
 
 use super::error::SetupError;
+use super::pace::{self, NANOSECONDS_PER_SECOND};
 use super::stream::registers;
 use super::target::Watch;
+use crate::counter::health::Health;
 use crate::counter::{self, Descriptor, Pace, Place, Request, Sampling, Start, at_permitted_levels, sample_field};
-use crate::event::{Encoding, Event, Levels, TYPE_SOFTWARE};
-use crate::host;
+use crate::event::sysfs::Sysfs;
+use crate::event::{Encoding, Event, Levels, MOST_PRECISE, TYPE_SOFTWARE};
 
 /// The fields that every counter of a ring asks for. They begin a sample and end any other record.
 pub const COMMON_FIELDS: u64 = sample_field::IDENTIFIER | sample_field::TID | sample_field::TIME;
-const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
-/// The kernel silently stretches a clock's period to this.
-const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
 
 /// An event, and the form in which the kernel accepts it.
 #[derive(Clone, Debug)]
 pub struct SampledEvent {
     pub event: Event,
+    /// As the user gave it. The counter may have a period in place of this frequency.
     pub pace: Pace,
     pub levels: Levels,
+    /// See [`Event::core_types`].
+    pub core_types: Vec<String>,
     /// It can't overflow, so it is read at each tick of a clock.
     pub is_polled: bool,
     /// It counts only together with the event before it.
@@ -61,7 +63,7 @@ impl SampledEvent {
 
     /// Samples a second on a busy CPU, where that can be known.
     pub(super) fn rate(&self) -> Option<u64> {
-        rate(&self.event, self.pace)
+        pace::rate(&self.event, self.pace)
     }
 
     /// Opens what takes the samples and, for a polled event, the counter that it reads.
@@ -76,8 +78,8 @@ impl SampledEvent {
         }
         // A clock that signals must not do so in the kernel.
         let levels = if request.sampling.fields == 0 { Levels::USER } else { request.levels };
-        let mut clock =
-            Request { encoding: Encoding::new(TYPE_SOFTWARE, 0), levels, ..request.clone() }.open(place, None)?;
+        let mut clock = Request { encoding: Encoding::new(TYPE_SOFTWARE, 0), levels, precise: 0, ..request.clone() }
+            .open(place, None)?;
         let polled = Request {
             start: Start::Running,
             sampling: Sampling { fields: request.sampling.fields & sample_field::TIME, ..Sampling::default() },
@@ -88,19 +90,34 @@ impl SampledEvent {
     }
 
     pub(super) fn probe(event: &Event, pace: Pace, joins_group: bool, watch: &Watch) -> Result<Self, SetupError> {
-        check_rate(event, pace)?;
+        pace::check(event, pace)?;
         let place = if watch.scope.is_whole_cpus() { Place::for_trying(event) } else { Place::THIS_THREAD };
-        let refusal = match at_permitted_levels(event, &place, |levels| newest_accepted(event, pace, levels, &place)) {
-            Ok((sampling, levels)) => {
-                return Ok(Self { event: event.clone(), pace, levels, is_polled: false, joins_group, sampling });
+        let health = if event.is_of_cores() { Health::get() } else { Health::Works };
+        let refused = |reason| counter::Error::NotSupported { event: event.name.clone(), reason };
+        let refusal = match (most_precise(event, pace, &place), health.fault()) {
+            (Ok(_), Some(fault)) if health == Health::NeverCounts => return Err(refused(fault.into()).into()),
+            (Ok(_), Some(fault)) if health == Health::NeverInterrupts => refused(fault.into()),
+            (Ok((precise, ..)), _) if precise < event.modifiers.precise => {
+                return Err(refused(precision_advice(precise)).into());
             }
-            Err(refusal @ counter::Error::NotSupported { .. }) => refusal,
-            Err(other) => return Err(other.into()),
+            (Ok((precise, sampling, levels)), _) => {
+                let mut event = event.clone();
+                event.modifiers.precise = precise;
+                return Ok(Self {
+                    core_types: event.core_types(),
+                    event,
+                    pace,
+                    levels,
+                    is_polled: false,
+                    joins_group,
+                    sampling,
+                });
+            }
+            (Err(refusal @ counter::Error::NotSupported { .. }), _) => refusal,
+            (Err(other), _) => return Err(other.into()),
         };
-        let (_, levels) = at_permitted_levels(event, &place, |levels| {
-            Request::of(event, &event.encodings[0], levels).open(&place, None)
-        })
-        .map_err(|_| refusal)?;
+        let counts = |levels| try_each_encoding(event, &place, |encoding| Request::of(event, encoding, levels));
+        let ((), levels) = at_permitted_levels(event, &place, counts).map_err(|_| refusal)?;
         if matches!(pace, Pace::Period(_)) || joins_group {
             return Err(SetupError::Polled(event.name.clone()));
         }
@@ -112,7 +129,15 @@ impl SampledEvent {
             reads_group: true,
             ..Sampling::default()
         };
-        Ok(Self { event: event.clone(), pace, levels, is_polled: true, joins_group, sampling })
+        Ok(Self {
+            event: event.clone(),
+            pace,
+            levels,
+            core_types: event.core_types(),
+            is_polled: true,
+            joins_group,
+            sampling,
+        })
     }
 }
 
@@ -123,30 +148,45 @@ fn sample_fields(levels: Levels) -> u64 {
         | if levels.kernel { sample_field::CALLCHAIN } else { 0 }
 }
 
-fn rate(event: &Event, pace: Pace) -> Option<u64> {
-    match pace {
-        Pace::Frequency(hertz) => Some(hertz),
-        Pace::Period(period) => event.is_clock().then(|| NANOSECONDS_PER_SECOND.div_ceil(period.max(1))),
+/// The highest precision, up to the one asked for, at which the event can be sampled.
+fn most_precise(event: &Event, pace: Pace, place: &Place) -> Result<(u8, Sampling, Levels), counter::Error> {
+    let counter_pace = pace::for_counter(event, pace);
+    let mut event = event.clone();
+    if event.modifiers.is_most_precise && event.is_hardware() {
+        event.modifiers.precise = MOST_PRECISE;
+    }
+    loop {
+        let precise = event.modifiers.precise;
+        match at_permitted_levels(&event, place, |levels| newest_accepted(&event, pace, counter_pace, levels, place)) {
+            Err(_) if precise > 0 => event.modifiers.precise -= 1,
+            outcome => return outcome.map(|(sampling, levels)| (precise, sampling, levels)),
+        }
     }
 }
 
-pub(super) fn check_rate(event: &Event, pace: Pace) -> Result<(), SetupError> {
-    let mut limit = host::sysctl("perf_event_max_sample_rate").map_or(100_000, i64::unsigned_abs).max(1);
-    if event.is_clock() {
-        limit = limit.min(NANOSECONDS_PER_SECOND / SHORTEST_CLOCK_PERIOD);
-    }
-    let Some(rate) = rate(event, pace).filter(|&rate| rate > limit) else { return Ok(()) };
-    let remedy = match pace {
-        Pace::Frequency(_) => format!("-F {limit} or less"),
-        Pace::Period(_) => {
-            format!("-c {} or more, since {} counts nanoseconds", NANOSECONDS_PER_SECOND.div_ceil(limit), event.name)
+fn precision_advice(best: u8) -> String {
+    match best {
+        0 if Sysfs::default().pmu("ibs_op").is_some() => {
+            "AMD's precise sampling (IBS) takes only cycles, and can't leave the kernel out; use cycles:pp without :u, as root or with kernel.perf_event_paranoid 1, or drop the :p".into()
         }
-    };
-    Err(SetupError::TooFast { rate, limit, remedy })
+        0 => "this PMU has no precise sampling of it; drop the :p, or write :P for the best there is".into(),
+        _ => format!("this PMU samples it with :{} at most; write that, or :P for the best there is", "p".repeat(best.into())),
+    }
+}
+
+fn try_each_encoding(event: &Event, place: &Place, request: impl Fn(&Encoding) -> Request) -> io::Result<()> {
+    let mut here = event.encodings.iter().filter(|encoding| place.cpu.is_none_or(|cpu| encoding.is_on(cpu)));
+    here.try_for_each(|encoding| request(encoding).open(place, None).map(drop))
 }
 
 /// Tries the event out, dropping the newest features until the kernel accepts it.
-fn newest_accepted(event: &Event, pace: Pace, levels: Levels, place: &Place) -> io::Result<Sampling> {
+fn newest_accepted(
+    event: &Event,
+    pace: Pace,
+    counter_pace: Pace,
+    levels: Levels,
+    place: &Place,
+) -> io::Result<Sampling> {
     let mut fields = sample_fields(levels);
     // With a fixed period, this field would make software events sample every occurrence.
     if matches!(pace, Pace::Frequency(_)) {
@@ -154,14 +194,14 @@ fn newest_accepted(event: &Event, pace: Pace, levels: Levels, place: &Place) -> 
     }
     let attempt = |extra_fields, count_lost| {
         let sampling = Sampling {
-            pace: Some(pace),
+            pace: Some(counter_pace),
             fields: fields | extra_fields,
             registers: registers::SAMPLED_REGISTERS,
             count_lost,
             ..Sampling::default()
         };
-        let request = Request { inherit: true, sampling, ..Request::of(event, &event.encodings[0], levels) };
-        request.open(place, None).map(|_| sampling)
+        let request = |encoding: &Encoding| Request { inherit: true, sampling, ..Request::of(event, encoding, levels) };
+        try_each_encoding(event, place, request).map(|()| sampling)
     };
     let or_older = |error: io::Error, count_lost| match error.raw_os_error() {
         Some(libc::EINVAL) => attempt(0, count_lost),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::batching::Batching;
+use super::cycles::CycleCounters;
 use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
 use super::plan::Plan;
 use super::ring::{Corrections, Rings};
@@ -29,6 +30,7 @@ pub struct Session<'a, O> {
     observer: &'a mut O,
     plan: &'a Plan,
     rings: Option<Rings>,
+    cycles: Option<CycleCounters>,
     tracer: Option<Tracer>,
     reaper: Reaper,
     batching: Batching,
@@ -55,6 +57,7 @@ impl<'a, O: Observer> Session<'a, O> {
         observer: &'a mut O,
         plan: &'a Plan,
         rings: Option<Rings>,
+        cycles: Option<CycleCounters>,
     ) -> Self {
         Self {
             target,
@@ -68,6 +71,7 @@ impl<'a, O: Observer> Session<'a, O> {
             corrections: Corrections::new(&plan.events, &plan.watch.scope),
             processes: Processes::new(rings.is_some() && plan.watch.scope.is_launched()),
             rings,
+            cycles,
             until_next_look: Duration::ZERO,
             has_untraced_deep_stacks: false,
         }
@@ -106,8 +110,12 @@ impl<'a, O: Observer> Session<'a, O> {
                 processes.iter().chain(threads).filter_map(task).flat_map(|task| self.processes.describe(task));
             self.observer.records(bodies.map(|body| Record { time: now(), body }).collect());
         }
-        if !scope.is_launched() && self.plan.pacing.is_none() && starts_now {
-            self.set_sampling(true);
+        match (&self.cycles, self.plan.pacing) {
+            _ if scope.is_launched() || !starts_now => {}
+            (_, None) => self.set_sampling(true),
+            // The tracer has started by itself.
+            (Some(cycles), _) => cycles.set_counting(true),
+            _ => {}
         }
         Ok(())
     }
@@ -270,6 +278,9 @@ impl<'a, O: Observer> Session<'a, O> {
         if let Some(rings) = &self.rings {
             rings.set_sampling(is_sampling);
         }
+        if let Some(cycles) = &self.cycles {
+            cycles.set_counting(is_sampling);
+        }
         if let Some(tracer) = &mut self.tracer {
             tracer.set_sampling(is_sampling);
             self.until_next_look = Duration::ZERO;
@@ -288,6 +299,10 @@ impl<'a, O: Observer> Session<'a, O> {
                 rings.iter().flat_map(Rings::totals).map(|totals| Totals { via: via.clone(), ..totals }).collect()
             }
         };
+        if let Some((cycles, overall)) = self.cycles.as_mut().map(CycleCounters::take) {
+            self.order.push(Record { time: now(), body: Body::Cycles(cycles) });
+            totals.push(Totals { via: totals.first().map_or(Vec::new(), |clock| clock.via.clone()), ..overall });
+        }
         totals.extend(self.tracer.iter().filter_map(Tracer::calls).flat_map(CallCounter::totals));
         self.order.push(Record { time: now(), body: Body::Totals(totals) });
     }

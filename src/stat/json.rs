@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Figures, Row, Series, Table, derived};
+use super::{Figures, Row, Series, Table, derived, topdown};
+use crate::report::analysis::topdown::SHARES;
 
 fn row(row: &Row<'_>, table: &Table<'_>) -> Value {
     let figures = row.figures.as_ref().ok();
@@ -23,8 +24,16 @@ fn row(row: &Row<'_>, table: &Table<'_>) -> Value {
         "running_ns": mean(|figures| &figures.running_ns).unwrap_or(0),
         "values": figures.map(|figures| &figures.value.0),
         "stddev": figures.and_then(|figures| figures.value.deviation()),
-        "derived": derived::of(row, table).map(|derived| json!({"value": derived.value, "unit": derived.unit})),
+        "derived": derived::of(row, table).map(|derived| json!({"value": derived.value, "unit": derived.unit, "stddev": derived.deviation})),
+        "core_types": figures.map(|figures| &figures.core_types).filter(|types| !types.is_empty()),
     })
+}
+
+fn topdown(topdown: &topdown::Topdown<'_>) -> Value {
+    let by_key = |figures: [Option<f64>; 4]| {
+        Value::from_iter(SHARES.iter().zip(figures).map(|((key, _), figure)| (*key, figure)))
+    };
+    json!({"scope": topdown.scope, "shares": by_key(topdown.shares.map(Some)), "stddev": by_key(topdown.deviations)})
 }
 
 /// Writes one line. `interval_end` is `None` for the totals.
@@ -39,6 +48,7 @@ pub fn write(table: &Table<'_>, interval_end: Option<Duration>, out: &mut dyn Wr
         "user_ns": time(&table.user_ns),
         "system_ns": time(&table.system_ns),
         "counts": table.rows.iter().map(|entry| row(entry, table)).collect::<Vec<_>>(),
+        "topdown": topdown::of(table).iter().map(topdown).collect::<Vec<_>>(),
     });
     writeln!(out, "{report}")
 }

@@ -1,8 +1,12 @@
 //! The counters of one run. An event that can't be counted gets a reason, and the others still count.
 
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
 use crate::counter::group::{self, Options};
-use crate::counter::{Count, Counter, Error, Place, Start};
-use crate::event::Event;
+use crate::counter::{Count, Counter, Descriptor, Error, Place, Request, Start};
+use crate::event::{Encoding, Event, Levels};
 
 /// Why an event has no count. Such an event is never shown as 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,10 +60,44 @@ pub struct Subtotal {
 /// A counter's scope, and the index of its event among all events.
 pub type Label = (String, usize);
 
+/// For an event that only some types of core have: a dummy on each of their CPUs, which says how long the task ran there.
+/// Without that, time on the other cores would look like time spent waiting for a counter.
+type RunTimes = Vec<Arc<Descriptor>>;
+
+impl Subtotal {
+    /// `opened` has the dummies of earlier events, by their CPU.
+    fn run_times(&self, event: &Event, start: Start, opened: &mut BTreeMap<u32, RunTimes>) -> io::Result<RunTimes> {
+        let is_partial = !event.core_types().is_empty();
+        let pmus = event.encodings.iter().filter_map(|encoding| encoding.pmu.as_ref()).filter(|_| is_partial);
+        let dummy = Request { inherit: self.inherit, start, ..Request::new(Encoding::DUMMY, Levels::USER) };
+        let mut dummies = Vec::new();
+        for &cpu in pmus.flat_map(|pmu| &pmu.cpus) {
+            let on_cpu = opened.entry(cpu).or_default();
+            for place in self.places.iter().filter(|place| place.cpu.is_none()).skip(on_cpu.len()) {
+                match dummy.open(&Place { cpu: Some(cpu), ..place.clone() }, None) {
+                    // The CPU is offline, or the thread has just exited.
+                    Err(error) if matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH)) => {}
+                    dummy => on_cpu.push(dummy?.into()),
+                }
+            }
+            dummies.extend_from_slice(on_cpu);
+        }
+        Ok(dummies)
+    }
+}
+
+fn read((counter, run_times): &(Counter, RunTimes)) -> Result<Count, Error> {
+    let mut count = counter.read()?;
+    if !run_times.is_empty() {
+        count.reading.enabled_ns = run_times.iter().map(|dummy| Ok(dummy.read()?.running_ns)).sum::<io::Result<_>>()?;
+    }
+    Ok(count)
+}
+
 /// For each event in each scope where it applies: a counter, or the reason why there is none.
 #[derive(Default)]
 pub struct Meter {
-    counters: Vec<Result<Counter, Missing>>,
+    counters: Vec<Result<(Counter, RunTimes), Missing>>,
     labels: Vec<Label>,
 }
 
@@ -68,7 +106,7 @@ pub type Snapshot = Vec<Result<Count, Missing>>;
 
 impl Meter {
     pub fn add(&mut self, groups: &[Vec<Event>], subtotal: &Subtotal, start: Start) -> Result<(), Error> {
-        let mut next_event = 0;
+        let (mut next_event, mut dummies) = (0, BTreeMap::new());
         for events in groups {
             let members = match group::open(
                 events,
@@ -83,7 +121,10 @@ impl Meter {
             };
             for (event, member) in (next_event..).zip(members) {
                 self.counters.push(match member {
-                    Ok(counter) => Ok(counter),
+                    Ok(counter) => {
+                        let run_times = subtotal.run_times(counter.event(), start, &mut dummies)?;
+                        Ok((counter, run_times))
+                    }
                     // The event is limited to other CPUs, or the thread has just exited.
                     Err(Err(Error::NoSuchTarget(_))) => continue,
                     Err(missing) => Err(missing?),
@@ -118,7 +159,7 @@ impl Meter {
         self.counters
             .iter()
             .map(|counter| {
-                counter.as_ref().map_or_else(|missing| Ok(Err(missing.clone())), |counter| counter.read().map(Ok))
+                counter.as_ref().map_or_else(|missing| Ok(Err(missing.clone())), |counter| read(counter).map(Ok))
             })
             .collect()
     }

@@ -5,6 +5,7 @@ pub mod json;
 mod meter;
 mod table;
 pub mod text;
+mod topdown;
 
 pub use meter::{Meter, Missing, MissingKind, Subtotal, difference};
 pub use table::{Figures, Row, Run, Series, Table};

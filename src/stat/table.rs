@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::meter::{Label, Missing, MissingKind, Snapshot};
 use crate::counter::Count;
+use crate::counter::health::Health;
 use crate::event::{Event, Modifiers};
 
 /// One run of the target, or one interval of it.
@@ -25,13 +26,21 @@ impl Series {
         ((self.0.iter().map(|&value| u128::from(value)).sum::<u128>() + runs / 2) / runs) as u64
     }
 
-    /// The sample standard deviation, given two runs or more.
-    pub fn deviation(&self) -> Option<f64> {
-        let runs = self.0.len() as f64;
-        let mean = self.0.iter().map(|&value| value as f64).sum::<f64>() / runs;
-        (runs > 1.0)
-            .then(|| (self.0.iter().map(|&value| (value as f64 - mean).powi(2)).sum::<f64>() / (runs - 1.0)).sqrt())
+    /// One run's value, or the mean.
+    pub fn of(&self, run: Option<usize>) -> Option<f64> {
+        run.map_or(Some(self.mean()), |run| self.0.get(run).copied()).map(|value| value as f64)
     }
+
+    pub fn deviation(&self) -> Option<f64> {
+        deviation(&self.0.iter().map(|&value| value as f64).collect::<Vec<_>>())
+    }
+}
+
+/// The sample standard deviation, given two values or more.
+fn deviation(values: &[f64]) -> Option<f64> {
+    let runs = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / runs;
+    (runs > 1.0).then(|| (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (runs - 1.0)).sqrt())
 }
 
 pub struct Figures {
@@ -40,6 +49,8 @@ pub struct Figures {
     pub enabled_ns: Series,
     pub running_ns: Series,
     pub includes_kernel: bool,
+    /// See [`Count::core_types`].
+    pub core_types: Vec<String>,
 }
 
 pub struct Row<'a> {
@@ -83,6 +94,11 @@ impl<'a> Table<'a> {
             system_ns: times(|run| Some(run.usage?.1)),
         }
     }
+
+    /// The standard deviation of a figure that each run gives.
+    pub fn deviation_of(&self, figure: impl Fn(usize) -> Option<f64>) -> Option<f64> {
+        deviation(&(0..self.elapsed_ns.0.len()).map(figure).collect::<Option<Vec<_>>>()?)
+    }
 }
 
 fn figures(event: &Event, counters: &[usize], runs: &[Run]) -> Result<Figures, Missing> {
@@ -95,9 +111,20 @@ fn figures(event: &Event, counters: &[usize], runs: &[Run]) -> Result<Figures, M
             count.reading.enabled_ns += other.enabled_ns;
             count.reading.running_ns += other.running_ns;
         }
-        // A running time of 0 is normal for an interval. For a whole run it means that nothing was counted.
-        let has_run = run.usage.is_none() || !count.time_running().is_zero();
-        counts.extend(count.value().filter(|_| has_run).map(|value| (value, count)));
+        let is_partial = !count.core_types().is_empty();
+        // These two times come from counters that weren't started and read at one instant.
+        if is_partial && count.reading.running_ns >= count.reading.enabled_ns / 100 * 99 {
+            count.reading.enabled_ns = count.reading.running_ns;
+        }
+        // A running time of 0 is normal for an interval, and for one type of core. Otherwise nothing was counted.
+        let has_run = run.usage.is_none() || is_partial || !count.time_running().is_zero();
+        counts.extend(count.reading.scaled().filter(|_| has_run).map(|value| (value, count)));
+    }
+    if event.is_of_cores()
+        && counts.iter().all(|(value, _)| *value == 0)
+        && let Some(fault) = Some(Health::get()).filter(|&health| health == Health::NeverCounts).and_then(Health::fault)
+    {
+        return Err(Missing { kind: MissingKind::Unsupported, reason: fault.into() });
     }
     if counts.is_empty() {
         let was_enabled =
@@ -119,6 +146,7 @@ fn figures(event: &Event, counters: &[usize], runs: &[Run]) -> Result<Figures, M
         enabled_ns: series(|(_, count)| count.reading.enabled_ns),
         running_ns: series(|(_, count)| count.reading.running_ns),
         includes_kernel: counts[0].1.includes_kernel(),
+        core_types: counts[0].1.core_types().to_vec(),
     })
 }
 

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{MissingKind, Row, Series, Table, derived};
+use super::{Figures, MissingKind, Row, Series, Table, derived, topdown};
+use crate::report::analysis::topdown::SHARES;
 use crate::report::text::{counted, grouped, printable, share};
 
 pub fn write(table: &Table<'_>, command: &str, out: &mut dyn Write) -> io::Result<()> {
@@ -58,13 +59,23 @@ fn write_rows(table: &Table<'_>, prefix: &str, out: &mut dyn Write) -> io::Resul
             format!("{prefix}{amount:>21}{spread}  {:width$}  {}", printable(row.event.name()), remarks(row, table));
         writeln!(out, "{}", line.trim_end())?;
     }
+    for topdown::Topdown { scope, shares, deviations } in topdown::of(table) {
+        let share = |index: usize| {
+            let deviation = deviations[index].map_or(String::new(), |deviation| format!(" ±{:.1}", 100.0 * deviation));
+            format!("{:.1}{deviation}% {}", 100.0 * shares[index], SHARES[index].1)
+        };
+        let scope = if scope_width == 0 { String::new() } else { format!(" of {}", printable(scope)) };
+        let start = if prefix.is_empty() { "\n".into() } else { format!("{prefix}  ") };
+        writeln!(out, "{start}Top-down{scope}: {}", [0, 1, 2, 3].map(share).join(", "))?;
+    }
     Ok(())
 }
 
 fn remarks(row: &Row<'_>, table: &Table<'_>) -> String {
-    let mut remarks = derived::of(row, table).map_or(String::new(), |derived::Derived { value, unit }| {
-        let value = if value >= 1000.0 { grouped(value.round() as u64) } else { format!("{value:.2}") };
-        format!("{value:>13}{}{unit}", if unit.starts_with('%') { "" } else { " " })
+    let mut remarks = derived::of(row, table).map_or(String::new(), |derived::Derived { value, unit, deviation }| {
+        let show = |figure: f64| if value >= 1000.0 { grouped(figure.round() as u64) } else { format!("{figure:.2}") };
+        let deviation = deviation.map_or(String::new(), |deviation| format!(" ±{}", show(deviation)));
+        format!("{:>13}{deviation}{}{unit}", show(value), if unit.starts_with('%') { "" } else { " " })
     });
     if let Ok(figures) = &row.figures
         && figures.raw.0 != figures.value.0
@@ -77,23 +88,28 @@ fn remarks(row: &Row<'_>, table: &Table<'_>) -> String {
     remarks
 }
 
+/// What a count leaves out, although its name doesn't say so.
+fn gaps(row: &Row<'_>, figures: &Figures) -> Vec<String> {
+    let lacks_kernel = !figures.includes_kernel && row.event.modifiers.levels.is_none() && !row.event.is_clock();
+    let lacks_cores = figures.core_types.first().is_some_and(|pmu| !row.event.name().starts_with(pmu));
+    let kernel = lacks_kernel.then(|| "counted in user mode only, since the kernel is off limits".into());
+    let types = figures.core_types.join(" and ");
+    let cores = lacks_cores.then(|| format!("counted only on {types}, and work on other cores is missing"));
+    kernel.into_iter().chain(cores).collect()
+}
+
 /// Each reason once, with the events that it concerns.
 fn notes(table: &Table<'_>) -> Vec<String> {
-    let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
+    let mut reasons: Vec<(String, Vec<&str>)> = Vec::new();
     for row in &table.rows {
-        let reason = match &row.figures {
-            Err(missing) => missing.reason.as_str(),
-            Ok(figures)
-                if !figures.includes_kernel && row.event.modifiers.levels.is_none() && !row.event.is_clock() =>
-            {
-                "counted in user mode only, since the kernel is off limits"
+        for reason in
+            row.figures.as_ref().map_or_else(|missing| vec![missing.reason.clone()], |figures| gaps(row, figures))
+        {
+            match reasons.iter_mut().find(|(known, _)| *known == reason) {
+                Some((_, events)) if events.contains(&row.event.name()) => {}
+                Some((_, events)) => events.push(row.event.name()),
+                None => reasons.push((reason, vec![row.event.name()])),
             }
-            Ok(_) => continue,
-        };
-        match reasons.iter_mut().find(|(known, _)| *known == reason) {
-            Some((_, events)) if events.contains(&row.event.name()) => {}
-            Some((_, events)) => events.push(row.event.name()),
-            None => reasons.push((reason, vec![row.event.name()])),
         }
     }
     reasons.into_iter().map(|(reason, events)| format!("{}: {reason}", events.join(", "))).collect()

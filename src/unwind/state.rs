@@ -74,12 +74,14 @@ pub struct Reads {
 pub struct Stack<'a> {
     copies: &'a [(u64, &'a [u8])],
     reads: RefCell<Reads>,
+    /// They were made a little after the program counter was noted, so the thread may have called or returned since.
+    pub is_late: bool,
 }
 
 impl<'a> Stack<'a> {
     /// The first copy starts at the stack pointer.
     pub fn new(copies: &'a [(u64, &'a [u8])]) -> Self {
-        Self { copies, reads: RefCell::default() }
+        Self { copies, reads: RefCell::default(), is_late: false }
     }
 
     pub fn into_reads(self) -> Reads {

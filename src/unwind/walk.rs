@@ -24,7 +24,11 @@ pub fn unwind<C: Code>(
     let mut steps_down = Vec::new();
     loop {
         frames.push(place.frame);
-        let (step, frame) = match caller(abi, place, &registers, stack, code) {
+        let mut found = caller(abi, place, &registers, stack, code);
+        if stack.is_late && frames.len() == 1 {
+            found = found.and_then(|(step, _)| confirm(Step { is_inferred: true, ..step }, place, code));
+        }
+        let (step, frame) = match found {
             Ok(found) => found,
             Err(stop) => return stop,
         };

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::harness::Scratch;
 
 /// Each with the arguments of `pmcprof run` that recorded it.
-const PROFILES: [&str; 7] = [
+const PROFILES: [&str; 8] = [
     "kernel", // ./counted kernel 60000
     "wall",   // --wall -F 199 ./timed naps
     "calls",  // --calls leaf,recursive ./calls tasks
@@ -16,6 +16,7 @@ const PROFILES: [&str; 7] = [
     "events", // -e page-faults:period=50,cpu-clock ./tasks threads
     "signal", // --via signal ./timed fork 0.2
     "notes",  // ./tasks daemon
+    "cycles", // ./rates cores, with the PMU of drivers.c
 ];
 
 /// Objects in `actual` may have more keys than those in `expected`.

@@ -102,7 +102,7 @@ fn kernel_frames_follow_the_user_stack_and_none_is_doubled() {
 #[ignore = "needs a PMU"]
 fn top_shows_the_hottest_function() {
     let tables = Scratch::with("timed").sh("pmcprof top -I 200ms -n 1 ./timed shallow 0.7").stdout;
-    assert_contains(&tables, "samples of cycles");
+    assert_contains(&tables, "samples of cpu-clock");
     assert_contains(&tables, " whole ");
 }
 

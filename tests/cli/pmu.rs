@@ -106,7 +106,29 @@ fn cycles_split_a_program_rightly() {
     );
     recorded.assert_share("main;three_quarters", 0.75);
     recorded.assert_share("main;one_quarter", 0.25);
-    assert_eq!(scratch.record(WORK).json["event"], "cycles");
+}
+
+#[test]
+#[ignore = "needs a PMU"]
+fn the_default_has_seconds_and_the_programs_cycles() {
+    let scratch = Scratch::with("counted");
+    let recorded = scratch.record(&format!("-F 2000 {WORK}"));
+    let (cycles, counts) = (&recorded.json["events"][1], scratch.stat(&format!("-e cycles,instructions {WORK}")));
+    assert_eq!((&recorded.json["event"], &cycles["name"]), (&"cpu-clock".into(), &"cycles".into()));
+    assert_near(cycles["weight"].as_u64().unwrap(), value(&counts[0]), 0.15);
+    assert_near(cycles["instructions"].as_u64().unwrap(), value(&counts[1]), 0.05);
+    assert_contains(&recorded.summary, "instructions per cycle");
+}
+
+#[test]
+#[ignore = "needs a PMU"]
+fn the_self_test_passes() {
+    let finished = Scratch::new().try_sh("pmcprof doctor --self-test");
+    println!("{}", finished.stdout);
+    for name in ["instructions", "split by ring", "split by signal"] {
+        assert_contains(&finished.stdout, &format!("pass  {name}"));
+    }
+    assert_eq!(finished.code, Some(0));
 }
 
 #[test]

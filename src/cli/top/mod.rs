@@ -75,6 +75,7 @@ pub fn run(args: &Args) -> Result<()> {
     let request = &Request {
         streams: if is_interactive { Streams::Discarded } else { Streams::Inherited },
         schedule: Schedule { duration: args.duration, ..Schedule::default() },
+        with_cycles: false,
         ..args.sampling.request(&args.target)?
     };
     let setup = Setup::new(request)?;

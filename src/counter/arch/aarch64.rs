@@ -5,10 +5,15 @@ use crate::host;
 const WANTS_USER_ACCESS: u64 = 1 << 1;
 
 pub fn request_user_access(encoding: &mut Encoding) {
-    let is_core_event = encoding.kind <= TYPE_RAW || encoding.cpus.is_some();
+    let is_core_event = encoding.kind <= TYPE_RAW || encoding.pmu.is_some();
     if is_core_event && host::sysctl("perf_user_access") == Some(1) {
         encoding.config[1] |= WANTS_USER_ACCESS;
     }
+}
+
+/// Whether a thread can read this counter without a fault after it has moved to another type of core.
+pub fn is_on_every_core(_number: u32) -> bool {
+    false
 }
 
 /// # Safety

@@ -4,6 +4,10 @@ const NEXT_INSTRUCTION: usize = 32;
 
 pub fn request_user_access(_: &mut Encoding) {}
 
+pub fn is_on_every_core(_number: u32) -> bool {
+    true
+}
+
 /// The kernel offers no such access on POWER.
 ///
 /// # Safety

@@ -3,6 +3,12 @@ use crate::event::Encoding;
 /// Mapping the counter's page is request enough.
 pub fn request_user_access(_: &mut Encoding) {}
 
+/// Whether a thread can read this counter without a fault after it has moved to another type of core. The smallest
+/// have six general counters and three fixed ones.
+pub fn is_on_every_core(number: u32) -> bool {
+    matches!(number, 0..6 | 0x4000_0000..0x4000_0003)
+}
+
 /// # Safety
 /// The kernel has allowed this thread to read hardware counter `number`.
 #[inline]

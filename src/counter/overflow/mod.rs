@@ -5,12 +5,14 @@
 //! retired, and a new counter with that descriptor number signals under another.
 
 mod handler;
+mod queue;
 mod registry;
 mod signals;
 
 use std::os::fd::{AsFd, AsRawFd};
 
 use super::{Descriptor, Error};
+pub(super) use queue::Queue;
 use registry::{Registration, Registry};
 pub(super) use signals::current_thread;
 

@@ -112,11 +112,12 @@ struct Link<'a, L> {
 
 impl<L: Listener> Link<'_, L> {
     fn run(&mut self, request: &Request, setup: Setup, signals: &mut Signals, number: u64) -> Result<Run> {
-        let Setup { plan, rings, mut target, calls } = setup;
+        let Setup { plan, rings, cycles, mut target, calls } = setup;
         let stack_bytes = rings.as_ref().filter(|_| plan.uses_rings()).map(Rings::stack_bytes);
         let calls = calls.map(|calls| Box::new(calls) as Box<dyn CallCounter>);
         self.listener.hear(News::RunBegins(number));
-        let outcome = Session::new(target.as_mut(), signals, self, &plan, rings).record(request.schedule, calls);
+        let outcome =
+            Session::new(target.as_mut(), signals, self, &plan, rings, cycles).record(request.schedule, calls);
         self.listener.hear(News::RunEnded);
         let outcome = outcome?;
 

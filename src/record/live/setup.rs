@@ -14,13 +14,16 @@ use crate::profile::{EventInfo, EventKind, Header};
 use crate::record::{Gauges, Settings};
 use crate::sampler::ring::Rings;
 use crate::sampler::target::{self, Scope, Streams, Target, Watch};
-use crate::sampler::{Pacing, Plan, SampledEvent, Schedule, Via};
+use crate::sampler::{CycleCounters, Pacing, Plan, SampledEvent, Schedule, Via};
 use crate::symbolize::{KernelSymbols, SearchPath};
 
 /// What the user wants recorded.
 pub struct Request {
     pub choice: Choice,
-    pub pace: Pace,
+    /// `None` is the default.
+    pub pace: Option<Pace>,
+    /// Whether the default events include cycles.
+    pub with_cycles: bool,
     pub watch: Watch,
     /// Empty if no program is launched.
     pub command: Vec<OsString>,
@@ -33,7 +36,7 @@ pub struct Request {
 }
 
 pub enum Choice {
-    /// In their groups. With none, the best clock is taken.
+    /// In their groups. With none, the default is taken.
     Events(Vec<Vec<Event>>, Via),
     Wall,
 }
@@ -42,6 +45,7 @@ pub enum Choice {
 pub struct Setup {
     pub plan: Plan,
     pub(super) rings: Option<Rings>,
+    pub(super) cycles: Option<CycleCounters>,
     pub(super) target: Option<Target>,
     pub(super) calls: Option<Calls>,
 }
@@ -49,17 +53,20 @@ pub struct Setup {
 impl Setup {
     pub fn new(request: &Request) -> Result<Self> {
         let Request { choice, pace, watch, command, streams, schedule, counted, .. } = request;
-        let plan = match choice {
+        let mut plan = match choice {
             Choice::Events(groups, via) => Plan::new(groups, *pace, *via, watch)?,
             Choice::Wall => Plan::wall(*pace, watch.clone())?,
         };
+        plan.counts_cycles &= request.with_cycles;
         target::raise_own_limits();
         let starts_now = schedule.samples_from_exec();
-        let calls = counted.clone().map(|counted| Calls::open(counted, plan.events.len(), starts_now)).transpose()?;
+        let calls = counted.clone().map(|counted| Calls::open(counted, plan.event_count(), starts_now)).transpose()?;
         let target = (!command.is_empty()).then(|| Target::fork(command, *streams)).transpose()?;
         let (plan, rings) = plan.open_rings(target.as_ref().map(Target::pid), starts_now)?;
+        let cycles =
+            plan.counts_cycles.then(|| CycleCounters::open(&plan, target.as_ref().map(Target::pid), starts_now));
         check_spare_descriptors()?;
-        Ok(Self { plan, rings, target, calls })
+        Ok(Self { plan, rings, cycles, target, calls })
     }
 
     /// Whether every thread is traced although the user didn't ask for that.
@@ -117,11 +124,22 @@ fn header(mut command: Vec<String>, plan: &Plan) -> Header {
             excludes_user: !sampled.levels.user,
             is_polled: sampled.is_polled,
             generic_name: sampled.event.generic_name().unwrap_or_default(),
+            core_types: sampled.core_types.clone(),
+            is_estimated: false,
+            is_in_set: sampled.event.role.is_in_set,
+            topdown: sampled.event.role.topdown,
         }
     };
+    let cycles = plan.counts_cycles.then(|| EventInfo {
+        name: "cycles".into(),
+        generic_name: "cycles".into(),
+        kind: EventKind::Occurrences,
+        is_estimated: true,
+        ..info(&plan.events[0])
+    });
     Header {
         command,
-        events: plan.events.iter().map(info).collect(),
+        events: plan.events.iter().map(info).chain(cycles).collect(),
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         architecture: std::env::consts::ARCH.into(),
         recorder: concat!("pmcprof ", env!("CARGO_PKG_VERSION")).into(),

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::call_tree::{Granularity, Item};
 use super::costs::{self, Cost};
+use super::ratios::{self, Rate, Ratio};
 use super::view::View;
 use crate::profile::search::{self, Query};
-use crate::profile::{FileId, FunctionId, LocationId};
+use crate::profile::{EventId, FileId, FunctionId, LocationId};
 
 const MOST_CHOICES: usize = 8;
 
@@ -26,6 +27,9 @@ pub struct Annotation<'a> {
     pub lines: BTreeMap<(FileId, u32), Cost>,
     /// By link-time address.
     pub addresses: BTreeMap<u64, Cost>,
+    pub ratios: Vec<Ratio>,
+    /// As `lines`, for each event that a ratio may need.
+    lines_by_event: BTreeMap<EventId, BTreeMap<(FileId, u32), Cost>>,
 }
 
 impl<'a> Annotation<'a> {
@@ -43,9 +47,18 @@ impl<'a> Annotation<'a> {
             Item::Location(location) if is_in_function(location) => Some(profile.locations[location].address),
             _ => None,
         };
-        let lines = costs::ranked(&view.tree_of(Granularity::Lines, |_| true), line).into_iter().collect();
+        let lines_of =
+            |event| costs::ranked(&view.tree_of_event(event, Granularity::Lines, |_| true), line).into_iter().collect();
+        let (lines, ratios) = (lines_of(view.options.event), ratios::all(view));
+        let lines_by_event =
+            view.measured_events().filter(|_| !ratios.is_empty()).map(|event| (event, lines_of(event))).collect();
         let addresses = costs::ranked(&view.tree_of(Granularity::Locations, |_| true), address).into_iter().collect();
-        Ok(Self { view, function, cost, lines, addresses })
+        Ok(Self { view, function, cost, lines, addresses, ratios, lines_by_event })
+    }
+
+    pub fn rate_of_line(&self, ratio: &Ratio, line: (FileId, u32)) -> Option<Rate> {
+        let own = |event| Some(self.lines_by_event.get(&event)?.get(&line)?.own);
+        ratio.given(self.view, |event| own(event).unwrap_or_default())
     }
 
     /// The files that its sampled lines are in.

@@ -8,7 +8,7 @@ use super::call_tree::{CallTree, Item, Node, Visit};
 use crate::profile::{EventId, FunctionId, Tally};
 
 /// The 97.5th percentile of the normal distribution.
-const Z: f64 = 1.96;
+pub const Z: f64 = 1.96;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {

@@ -18,4 +18,5 @@ pub mod ratios;
 mod shorten;
 pub mod statistics;
 pub mod text;
+pub mod topdown;
 pub mod view;

@@ -22,9 +22,11 @@ struct Subject<'a> {
 type Check = fn(&Subject<'_>) -> Option<String>;
 
 /// What is checked for each event, in the order in which the notes appear.
-const CHECKS: [(NoteKind, Check); 7] = [
+const CHECKS: [(NoteKind, Check); 9] = [
     (NoteKind::Coverage, no_samples),
     (NoteKind::Accuracy, polled),
+    (NoteKind::Accuracy, estimated),
+    (NoteKind::Coverage, on_some_cores),
     (NoteKind::Loss, lost),
     (NoteKind::Loss, throttled),
     (NoteKind::Coverage, multiplexed),
@@ -36,9 +38,10 @@ const CHECKS: [(NoteKind, Check); 7] = [
 pub fn all(view: &View<'_>) -> Vec<Note> {
     let profile = view.profile;
     let mut notes = Vec::from_iter(hidden(view).map(|text| Note::new(NoteKind::Filter, text)));
-    for event in view.shown_events() {
+    for event in view.measured_events() {
         let subject = Subject { profile, event: profile.event(event), summary: &profile.summaries[event] };
-        let prefix = if view.other_events.is_empty() { String::new() } else { format!("{}: ", subject.event.name) };
+        let prefix =
+            if view.other_measured().next().is_none() { String::new() } else { format!("{}: ", subject.event.name) };
         for (kind, check) in CHECKS {
             notes.extend(check(&subject).map(|text| Note::new(kind, format!("{prefix}{text}"))));
         }
@@ -88,27 +91,53 @@ fn no_samples(subject: &Subject<'_>) -> Option<String> {
     let count = summary.totals.count;
     let waited =
         subject.profile.end.as_ref().filter(|end| event.is_time() && end.elapsed_ns / 20 > count.max(5_000_000));
-    (summary.sampled.samples == 0 && summary.totals.lost == 0).then(|| match (count, waited) {
-        (0, _) if summary.totals.enabled_ns == 0 && (event.is_time() || summary.totals.via == [Via::Mmap]) => {
-            "no samples: the program never ran while sampling was on".into()
+    // A set has events for every type of core.
+    let is_elsewhere = !event.core_types.is_empty() && summary.totals.enabled_ns == 0;
+    (summary.sampled.samples == 0 && summary.totals.lost == 0 && !(is_elsewhere && event.is_in_set)).then(|| {
+        match (count, waited) {
+            (0, _) if is_elsewhere && summary.totals.via == [Via::Mmap] => {
+                format!("no samples: the program never ran on {}", event.core_types.join(" or "))
+            }
+            (0, _) if summary.totals.enabled_ns == 0 && (event.is_time() || summary.totals.via == [Via::Mmap]) => {
+                "no samples: the program never ran while sampling was on".into()
+            }
+            (0, _) => format!("no samples: {} never occurred; try another event", event.name),
+            (_, Some(end)) => format!(
+                "no samples: the program used {} in {:.2} s, so it was waiting, not computing",
+                amount(subject, count),
+                end.elapsed_ns as f64 / 1e9
+            ),
+            _ => format!(
+                "no samples: {} is too little to sample; give the program more work, or {}",
+                amount(subject, count),
+                how_to_sample_more(subject)
+            ),
         }
-        (0, _) => format!("no samples: {} never occurred; try another event", event.name),
-        (_, Some(end)) => format!(
-            "no samples: the program used {} in {:.2} s, so it was waiting, not computing",
-            amount(subject, count),
-            end.elapsed_ns as f64 / 1e9
-        ),
-        _ => format!(
-            "no samples: {} is too little to sample; give the program more work, or {}",
-            amount(subject, count),
-            how_to_sample_more(subject)
-        ),
     })
 }
 
 fn polled(subject: &Subject<'_>) -> Option<String> {
     let event = subject.event;
     event.is_polled.then(|| format!("{} has no overflow interrupt, so it was polled: each tick of a clock was charged with the count since the last", event.name))
+}
+
+fn estimated(subject: &Subject<'_>) -> Option<String> {
+    let name = &subject.event.name;
+    let text = || {
+        format!("{name} were counted, and spread over a clock's samples at each core's speed; -e {name} samples them")
+    };
+    subject.event.is_estimated.then(text)
+}
+
+fn on_some_cores(subject: &Subject<'_>) -> Option<String> {
+    let EventInfo { name, core_types, .. } = subject.event;
+    // An event that is named after its PMU says so itself.
+    (!core_types.is_empty() && !name.starts_with(&core_types[0])).then(|| {
+        let types = core_types.join(" and ");
+        format!(
+            "{name} was sampled only on {types}, and work on other cores is missing; taskset keeps a program on those"
+        )
+    })
 }
 
 fn lost(subject: &Subject<'_>) -> Option<String> {

@@ -87,7 +87,16 @@ impl<'a> View<'a> {
 
     /// Another tree of this view's event, from the tallies that `is_wanted` accepts.
     pub fn tree_of(&self, granularity: Granularity, is_wanted: impl Fn(&TallyKey) -> bool) -> CallTree {
-        let is_wanted = |key: &TallyKey| key.event == self.options.event && is_wanted(key);
+        self.tree_of_event(self.options.event, granularity, is_wanted)
+    }
+
+    pub fn tree_of_event(
+        &self,
+        event: EventId,
+        granularity: Granularity,
+        is_wanted: impl Fn(&TallyKey) -> bool,
+    ) -> CallTree {
+        let is_wanted = |key: &TallyKey| key.event == event && is_wanted(key);
         CallTree::new(
             self.profile,
             &self.groups,
@@ -136,9 +145,21 @@ impl<'a> View<'a> {
         &self.profile.header.events[self.options.event]
     }
 
-    /// The view's own event, and then the others that it has added up.
-    pub fn shown_events(&self) -> impl Iterator<Item = EventId> {
-        [self.options.event].into_iter().chain(self.other_events.iter().map(|other| other.id))
+    /// The view's own event, and then the others that it has added up, except those that only repeat the clock's samples.
+    pub fn measured_events(&self) -> impl Iterator<Item = EventId> {
+        [self.options.event].into_iter().chain(self.other_measured().map(|other| other.id))
+    }
+
+    pub fn other_measured(&self) -> impl Iterator<Item = &OtherEvent> {
+        self.other_events.iter().filter(|other| !self.profile.event(other.id).is_estimated)
+    }
+
+    /// `None` for the view's own event.
+    pub fn other_event(&self, event: EventId) -> Option<&OtherEvent> {
+        self.other_events
+            .binary_search_by_key(&event, |other| other.id)
+            .ok()
+            .map(|position| &self.other_events[position])
     }
 
     pub fn share(&self, weight: u64) -> f64 {

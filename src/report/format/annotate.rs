@@ -11,10 +11,13 @@ use crate::profile::{FileId, last_parts};
 use crate::report::analysis::annotation::Annotation;
 use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::costs::Cost;
+use crate::report::analysis::ratios::Ratio;
 use crate::report::analysis::text::{printable, share};
 
 /// How many lines without samples are shown beside one with them.
 const CONTEXT_LINES: u32 = 15;
+/// Enough for `12.34 ±1.23`.
+const RATE_WIDTH: usize = 11;
 /// The lines of the source files that can be trusted, by their id in the profile.
 pub type Sources = FxHashMap<FileId, Vec<String>>;
 
@@ -36,14 +39,28 @@ pub fn write_heading(annotation: &Annotation<'_>, notes: &[String], out: &mut dy
         view.module_name(annotation.function),
         100.0 * view.share(annotation.cost.own.weight),
         100.0 * view.share(annotation.cost.total.weight)
-    )
+    )?;
+    let described = |ratio: &Ratio| Some(ratio.describe(ratio.of(view, annotation.function, &annotation.cost)?));
+    let rates: Vec<_> = annotation.ratios.iter().filter_map(described).collect();
+    if rates.is_empty() { Ok(()) } else { writeln!(out, "In its own code: {}.", printable(&rates.join(", "))) }
+}
+
+/// A cell for each ratio, as wide as its heading.
+fn rate_cells(annotation: &Annotation<'_>, cell: impl Fn(&Ratio) -> String) -> String {
+    let width =
+        |ratio: &Ratio| ratio.heading.iter().map(|text| text.chars().count()).fold(RATE_WIDTH, usize::max).min(40);
+    annotation.ratios.iter().map(|ratio| format!("  {:>1$}", printable(&cell(ratio)), width(ratio))).collect()
 }
 
 pub fn write_source(annotation: &Annotation<'_>, sources: &Sources, out: &mut dyn Write) -> io::Result<()> {
     let profile = annotation.view.profile;
     let declared = &profile.functions[annotation.function];
     for file in annotation.files() {
-        writeln!(out, "\n% self  % total  {}", printable(&profile.files[file]))?;
+        let [names, units] = [0, 1].map(|row| rate_cells(annotation, |ratio| ratio.heading[row].clone()));
+        if !names.is_empty() {
+            write!(out, "\n{}{names}", shares(annotation, None))?;
+        }
+        writeln!(out, "\n% self  % total{units}  {}", printable(&profile.files[file]))?;
         let sampled = annotation.lines.range((file, 1)..=(file, u32::MAX)).map(|(&(_, line), _)| line);
         let anchors: BTreeSet<_> =
             sampled.clone().chain((declared.file == file && declared.line != 0).then_some(declared.line)).collect();
@@ -52,11 +69,13 @@ pub fn write_source(annotation: &Annotation<'_>, sources: &Sources, out: &mut dy
         let mut previous = None;
         for line in shown {
             if previous.replace(line).is_some_and(|previous| previous + 1 != line) && text.is_some() {
-                writeln!(out, "{:>22}", "…")?;
+                writeln!(out, "{}{:>22}", rate_cells(annotation, |_| String::new()), "…")?;
             }
+            let rate = |ratio: &Ratio| annotation.rate_of_line(ratio, (file, line)).map(|rate| ratio.show(Some(rate)));
             let row = format!(
-                "{}  {line:5}  {}",
+                "{}{}  {line:5}  {}",
                 shares(annotation, annotation.lines.get(&(file, line)).copied()),
+                rate_cells(annotation, |ratio| rate(ratio).unwrap_or_default()),
                 line_of(text, line)
             );
             writeln!(out, "{}", row.trim_end())?;

@@ -40,8 +40,7 @@ pub fn write_summary(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 /// counted, or if it costs most in another event.
 fn write_rows(view: &View<'_>, count: usize, out: &mut dyn Write, footer: impl Fn(usize) -> String) -> io::Result<()> {
     let is_notable = |function: &FunctionId| {
-        view.calls.contains_key(function)
-            || view.other_events.iter().any(|other| other.ranking.first() == Some(function))
+        view.calls.contains_key(function) || view.other_measured().any(|other| other.ranking.first() == Some(function))
     };
     let (top, rest) = view.functions.split_at(count.min(view.row_limit()));
     let rows: Vec<_> = top.iter().chain(rest.iter().filter(|(function, _)| is_notable(function))).copied().collect();
@@ -102,7 +101,8 @@ fn add_calls<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
 }
 
 fn add_other_events<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
-    for other in &view.other_events {
+    // The events of a set are there for their rates.
+    for other in view.other_measured().filter(|other| !view.profile.event(other.id).is_in_set) {
         let event = &view.profile.header.events[other.id];
         let amounts = Amounts::new(event, other.total);
         let cells = rows.iter().map(move |&(function, _)| amounts.show(other.cost(function).own.weight));
@@ -110,9 +110,7 @@ fn add_other_events<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Ro
     }
     for ratio in ratios::all(view) {
         let heading = ratio.heading.clone();
-        let cell = move |(function, cost): &Row| {
-            ratio.of(view, *function, cost).map_or("-".into(), |value| format!("{:.2}", value * ratio.scale))
-        };
+        let cell = move |(function, cost): &Row| ratio.show(ratio.of(view, *function, cost));
         table.figures([&printable(&heading[0]), &heading[1]], 0, rows.iter().map(cell));
     }
 }

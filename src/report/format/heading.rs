@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use super::amounts::Amounts;
 use crate::profile::EventKind;
 use crate::report::analysis::costs::OtherEvent;
-use crate::report::analysis::notes;
 use crate::report::analysis::text::{command_line, counted, grouped, printable, share};
 use crate::report::analysis::view::View;
+use crate::report::analysis::{notes, ratios};
 
 pub fn command(view: &View<'_>) -> String {
     command_line(&view.profile.header.command)
@@ -57,13 +57,27 @@ pub fn heading(view: &View<'_>, title: &str) -> String {
         );
     }
     let mut heading = format!("{title}: {}, {}\n{}\n", command(view), measurement(view), quality(view));
-    for other in &view.other_events {
+    for other in view.other_measured() {
         heading += &format!("Also {}\n", other_measurement(view, other));
+    }
+    let rates: Vec<_> =
+        ratios::all(view).iter().filter_map(|ratio| Some(ratio.describe(ratio.overall(view)?))).collect();
+    if let Some(overall) = (!rates.is_empty()).then(|| rates.join(", ")).or_else(|| counted_cycles(view)) {
+        heading += &format!("Overall: {}\n", printable(&overall));
     }
     for note in notes::texts(view) {
         heading += &format!("Note: {note}\n");
     }
     heading
+}
+
+/// `1.85 instructions per cycle, in 7,234,120,551 cycles`. These counts are of the whole recording.
+fn counted_cycles(view: &View<'_>) -> Option<String> {
+    let mut totals = view.profile.summaries.iter().map(|summary| &summary.totals);
+    let cycles = totals.find(|totals| totals.instructions > 0 && totals.count > 0)?;
+    let filters = if view.profile.filtered_by.is_some() { " before any filter" } else { "" };
+    let rate = share(cycles.instructions, cycles.count);
+    Some(format!("{rate:.2} instructions per cycle, in {}{filters}", counted(cycles.count, "cycle")))
 }
 
 /// Calls `write` for the view or, under `--by`, for each part below one heading.

@@ -71,6 +71,12 @@ struct Event<'a> {
     frequency: Option<u64>,
     kernel: bool,
     polled: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    estimated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<u64>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    core_types: &'a [String],
     count: u64,
     samples: u64,
     weight: u64,
@@ -105,6 +111,8 @@ struct Function<'a> {
     other_events: BTreeMap<&'a str, Weights>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     ratios: BTreeMap<String, Option<f64>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    ratio_margins: BTreeMap<String, Option<f64>>,
 }
 
 pub fn unit_name(unit: Unit) -> &'static str {
@@ -126,6 +134,9 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             frequency: (info.frequency != 0).then_some(info.frequency),
             kernel: !info.excludes_kernel,
             polled: info.is_polled,
+            estimated: info.is_estimated,
+            instructions: Some(summary.totals.instructions).filter(|&count| count > 0),
+            core_types: &info.core_types,
             count: summary.totals.count,
             samples: summary.sampled.samples,
             weight: summary.sampled.weight,
@@ -175,6 +186,9 @@ fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
     view.functions.iter().take(view.row_limit()).map(move |&(index, cost)| {
         let function = &profile.functions[index];
         let path = profile.file(function.file);
+        let rates = |figure: fn(ratios::Rate) -> f64| {
+            ratios.iter().map(|ratio| (ratio.key.clone(), ratio.of(view, index, &cost).map(figure))).collect()
+        };
         Function {
             name: view.names.name(index),
             full_name: &function.name,
@@ -203,7 +217,8 @@ fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
                     (name, Weights { self_weight: cost.own.weight, total_weight: cost.total.weight })
                 })
                 .collect(),
-            ratios: ratios.iter().map(|ratio| (ratio.key.clone(), ratio.of(view, index, &cost))).collect(),
+            ratios: rates(|rate| rate.value),
+            ratio_margins: rates(|rate| rate.margin),
         }
     })
 }

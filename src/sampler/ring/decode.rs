@@ -31,6 +31,7 @@ pub struct Layout {
     pub is_polled: bool,
     /// The tracer takes this event's samples of a thread that is handed to it.
     pub can_be_traced: bool,
+    pub taken: Taken,
     /// The weight of a sample that doesn't carry its own.
     pub period: u64,
 }
@@ -46,6 +47,7 @@ impl Layout {
             weighs_by_progress,
             is_polled: sampled.is_polled,
             can_be_traced: sampled.has_user_half(),
+            taken: if sampled.event.modifiers.precise > 0 { Taken::Precisely } else { Taken::Ring },
             period,
         }
     }
@@ -115,7 +117,8 @@ pub fn sample(
         0 => None,
         abi => Some(user_state(&mut cursor, abi == 1, needs_stack(task.tid, !kernel.is_empty()))?),
     };
-    let sample = Sample { event: layout.event, task, cpu, weight, progress, counter, taken: Taken::Ring, kernel, user };
+    let sample =
+        Sample { event: layout.event, task, cpu, weight, progress, counter, taken: layout.taken, kernel, user };
     Some(Record { time, body: Body::Sample(Box::new(sample)) })
 }
 
@@ -203,6 +206,7 @@ mod tests {
         weighs_by_progress: false,
         is_polled: false,
         can_be_traced: true,
+        taken: Taken::Ring,
         period: 100,
     };
 

@@ -34,7 +34,9 @@ impl Handovers {
             match &record.body {
                 Body::Traced { task, coverage } => drop(self.traced.insert(task.tid, *coverage)),
                 Body::Untraced(task) => drop(self.traced.remove(&task.tid)),
-                Body::Sample(sample) if sample.taken == Taken::Ring && is_traced(sample.event) => {
+                Body::Sample(sample)
+                    if matches!(sample.taken, Taken::Ring | Taken::Precisely) && is_traced(sample.event) =>
+                {
                     return !self.covers(sample.task.tid, !sample.kernel.is_empty());
                 }
                 _ => {}

@@ -51,6 +51,8 @@ pub struct Rings {
     drains: Vec<Drain>,
     counters: Vec<EventCounter>,
     task_counters: Vec<Descriptor>,
+    /// Where an event is missing on some types of core: how long each task has run on each CPU while sampling was on.
+    run_times: Vec<(u32, Descriptor)>,
     events: Vec<SampledEvent>,
     watch: Watch,
     stack_bytes: usize,
@@ -74,6 +76,7 @@ impl Rings {
             drains: Vec::new(),
             counters: Vec::new(),
             task_counters: Vec::new(),
+            run_times: Vec::new(),
             events,
             watch,
             stack_bytes,
@@ -120,15 +123,20 @@ impl Rings {
         let place = Place { subject: anchor.subject.clone(), cpu: Some(buffers.cpu) };
         let is_launched = self.watch.scope.is_launched();
         let is_watched = anchor.is_sampled && self.watch.cpus.as_ref().is_none_or(|cpus| cpus.contains(&buffers.cpu));
+        let start = if starts_now && is_launched { Start::AtExec } else { Start::Stopped };
+        if is_watched && place.is_task() && self.events.iter().any(|sampled| !sampled.core_types.is_empty()) {
+            let dummy = Request { inherit: anchor.inherit, start, ..Request::new(Encoding::DUMMY, Levels::USER) };
+            self.run_times.extend(dummy.open(&place, None).ok().map(|dummy| (buffers.cpu, dummy)));
+        }
         let mut leader = 0;
         for (index, sampled) in self.events.iter().enumerate().filter(|_| is_watched) {
-            let Some(mut request) = sampled.request_on(buffers.cpu) else { continue };
-            let refused = |error| counter::Error::of_open(&sampled.event, sampled.levels, &place, error);
-            request.start = if starts_now && is_launched { Start::AtExec } else { Start::Stopped };
-            (request.inherit, request.sampling.stack_bytes) = (anchor.inherit, self.stack_bytes as u32);
             if !sampled.joins_group {
                 leader = self.counters.len();
             }
+            let Some(mut request) = sampled.request_on(buffers.cpu) else { continue };
+            let refused = |error| counter::Error::of_open(&sampled.event, sampled.levels, &place, error);
+            (request.start, request.inherit, request.sampling.stack_bytes) =
+                (start, anchor.inherit, self.stack_bytes as u32);
             let (sampler, polled) = sampled
                 .open(request, &place, self.counters.get_mut(leader).map(|leader| &mut leader.sampler))
                 .map_err(refused)?;
@@ -159,6 +167,7 @@ impl Rings {
     pub(super) fn set_sampling(&self, enabled: bool) {
         // A counter on a CPU that has gone offline may refuse, which concerns no other.
         self.counters.iter().for_each(|counter| drop(counter.sampler.set_enabled(enabled)));
+        self.run_times.iter().for_each(|(_, dummy)| drop(dummy.set_enabled(enabled)));
     }
 
     /// Readable when a ring needs draining. One hangs up when a launched program's last task is gone.
@@ -193,10 +202,13 @@ impl Rings {
             }
             // Time on a CPU that wasn't watched would look like time spent waiting for a counter.
             let is_partial = self.watch.cpus.is_some() || sampled.event.modifiers.cpus.is_some();
-            totals.enabled_ns = if is_partial && !self.watch.scope.is_whole_cpus() {
-                totals.running_ns
-            } else {
-                enabled.values().sum()
+            let own_cpus = self.run_times.iter().filter(|(cpu, _)| sampled.request_on(*cpu).is_some());
+            totals.enabled_ns = match self.watch.scope.is_whole_cpus() {
+                false if !sampled.core_types.is_empty() => {
+                    own_cpus.map(|(_, dummy)| dummy.read().unwrap_or_default().running_ns).sum()
+                }
+                false if is_partial => totals.running_ns,
+                _ => enabled.values().sum(),
             };
             // Kernels before 6.0 tell of losses only through LOST records.
             if !sampled.sampling.count_lost {

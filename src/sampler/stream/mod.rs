@@ -72,6 +72,8 @@ pub enum Body {
     },
     /// The rings have the thread to themselves, until its stacks are found to be deep again.
     Untraced(Task),
+    /// The cycles since the last such record. They are the event after the first, whose samples they are spread over.
+    Cycles(Vec<CycleCount>),
     /// Each event's figures since the start.
     Totals(Vec<Totals>),
 }
@@ -121,6 +123,8 @@ pub struct CountedCalls {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Taken {
     Ring,
+    /// By ring, and the hardware noted the program counter some time before the interrupt saw the stack.
+    Precisely,
     Stopped,
     /// Without registers, only the stack pointer and the program counter are known.
     Waiting {
@@ -218,6 +222,14 @@ pub enum FileIdentity {
     },
 }
 
+/// The cycles of one type of core.
+#[derive(Clone, Debug, Default)]
+pub struct CycleCount {
+    /// `None` is all.
+    pub cpus: Option<Vec<u32>>,
+    pub count: u64,
+}
+
 /// How samples were taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -234,4 +246,6 @@ pub struct Totals {
     pub throttled: u64,
     pub enabled_ns: u64,
     pub running_ns: u64,
+    /// For cycles that are only counted: the instructions in them.
+    pub instructions: u64,
 }

@@ -181,9 +181,15 @@ impl Counter {
             (false, Pace::Frequency(_)) => Kind::Frequency,
         };
         let fields = if is_optional { sample_field::CALLCHAIN } else { 0 };
-        let sampling = Sampling { pace: Some(sampled.pace), fields, ..Sampling::default() };
+        let sampling = Sampling { pace: sampled.sampling.pace, fields, ..Sampling::default() };
         let open = |encoding| {
-            let request = Request { start: Start::Stopped, sampling, ..Request::of(&sampled.event, encoding, levels) };
+            // The stop comes late however precise the overflow is, and AMD's precise events can't leave out the kernel.
+            let request = Request {
+                start: Start::Stopped,
+                sampling,
+                precise: 0,
+                ..Request::of(&sampled.event, encoding, levels)
+            };
             let (descriptor, polled) = sampled.open(request, &Place::task(tid), None)?;
             let has_ring = levels.kernel && polled.is_none();
             let ring = has_ring.then(|| Ring::map(&descriptor, RING_BYTES.max(host::page_bytes()))).transpose()?;
