@@ -11,7 +11,7 @@ use super::{output, sampling};
 use crate::address::LinkAddress;
 use crate::event::nearest;
 use crate::profile::search::{self, Query};
-use crate::profile::{self, FileId, Module, ModuleKind, Profile};
+use crate::profile::{self, EventInfo, FileId, Module, ModuleKind, Profile};
 use crate::report::analysis::annotation::{Annotation, ChoiceError};
 use crate::report::analysis::view::{Options, View};
 use crate::report::format::annotate::{self, Instruction, Sources};
@@ -47,7 +47,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let mut locator = Locator::new(sampling::search_path(&args.symbol_dir)?);
     let (profile, options) = args.selection.load(std::slice::from_ref(&args.file), None, Detail::default())?;
-    let options = Options { with_other_events: !args.selection.names_event(), ..options };
+    // Other events matter here only for their rates.
+    let has_part_in_rates = |event: &EventInfo| event.quantity().is_some() || event.topdown.is_some();
+    let has_rates = profile.header.events.iter().filter(|event| has_part_in_rates(event)).count() > 1;
+    let options = Options { with_other_events: has_rates && !args.selection.names_event(), ..options };
     let (view, query) = (View::new(&profile, options), Query::new(&args.function));
     let annotation = Annotation::new(&view, &query).map_err(|error| with_advice(&error, &query, &profile))?;
     let mut notes = Vec::new();

@@ -128,7 +128,9 @@ fn the_self_test_passes() {
     for name in ["instructions", "split by ring", "split by signal"] {
         assert_contains(&finished.stdout, &format!("pass  {name}"));
     }
-    assert_eq!(finished.code, Some(0));
+    // QEMU's POWER scales multiplexed counts wrongly, and the self-test must say so.
+    let is_faulty = cfg!(target_arch = "powerpc64") && is_guest();
+    assert_eq!(finished.code, Some(is_faulty.into()));
 }
 
 #[test]

@@ -40,10 +40,11 @@ pub fn all(view: &View<'_>) -> Vec<Note> {
     let mut notes = Vec::from_iter(hidden(view).map(|text| Note::new(NoteKind::Filter, text)));
     for event in view.measured_events() {
         let subject = Subject { profile, event: profile.event(event), summary: &profile.summaries[event] };
-        let prefix =
-            if view.other_measured().next().is_none() { String::new() } else { format!("{}: ", subject.event.name) };
+        let name = &subject.event.name;
+        let is_clear = |text: &str| view.other_measured().next().is_none() || text.starts_with(&format!("{name} was "));
+        let named = |text: String| if is_clear(&text) { text } else { format!("{name}: {text}") };
         for (kind, check) in CHECKS {
-            notes.extend(check(&subject).map(|text| Note::new(kind, format!("{prefix}{text}"))));
+            notes.extend(check(&subject).map(|text| Note::new(kind, named(text))));
         }
     }
     notes.extend(super::cuts::notes(view, NOTABLE).into_iter().map(|text| Note::new(NoteKind::Loss, text)));
