@@ -125,11 +125,12 @@ fn the_default_has_seconds_and_the_programs_cycles() {
 fn the_self_test_passes() {
     let finished = Scratch::new().try_sh("pmcprof doctor --self-test");
     println!("{}", finished.stdout);
-    for name in ["instructions", "split by ring", "split by signal"] {
+    for name in ["instructions", "split by ring", "split by signal", "multiplexing"] {
         assert_contains(&finished.stdout, &format!("pass  {name}"));
     }
-    // QEMU's POWER scales multiplexed counts wrongly, and the self-test must say so.
+    // QEMU's POWER opens the events for misses and never counts them, and the self-test must say so.
     let is_faulty = cfg!(target_arch = "powerpc64") && is_guest();
+    assert_eq!(finished.stdout.matches("FAIL").count(), if is_faulty { 2 } else { 0 });
     assert_eq!(finished.code, Some(is_faulty.into()));
 }
 
