@@ -6,8 +6,9 @@ use crate::event::{self, Event};
 use crate::profile::{self, Profile, Purpose, Sum, Tally, Writer};
 use crate::report::analysis::groups::By;
 use crate::report::analysis::limits;
+use crate::report::analysis::reshape::Shape;
 use crate::report::analysis::view::{Options, View};
-use crate::report::format::{FORMATS, flamegraph, gmon, json, spec};
+use crate::report::format::{FORMATS, flamegraph, gmon, json, spec, summary};
 
 /// Reads `bytes` twice: as a file, and as bare chunks with `<|>` after each, since a fuzzer can't get past checksums.
 pub fn read_profile(bytes: &[u8]) {
@@ -26,6 +27,12 @@ pub fn read_profile(bytes: &[u8]) {
             assert_eq!(profile.tallies.values().copied().sum::<Tally>().samples, timeline.len() as u64);
             profile.timeline = timeline;
             report(&profile, bytes.len());
+            let mut reshaped = profile.clone();
+            let root = profile.functions.last().filter(|_| bytes.len() % 3 == 0).map(|function| function.name.clone());
+            let shape = Shape { root, own: bytes.len() % 2 == 0, collapse_recursion: true, ..Shape::default() };
+            if limits::check_tree(&profile, None).is_ok() && shape.apply(&mut reshaped).is_ok() {
+                report(&reshaped, bytes.len() / 2);
+            }
             if let Ok(sum) = Sum::of(vec![profile.clone(), profile], Purpose::Adding) {
                 report(&sum.profile, bytes.len() / 6);
             }
@@ -46,10 +53,15 @@ fn report(profile: &Profile, choice: usize) {
             write(&view, &mut sink()).expect("a report");
         }
     }
+    summary::write(&view, 20, &mut sink()).expect("a summary");
     let mut text = Vec::new();
     json::write(&view, &mut text).expect("a report");
     serde_json::from_slice::<serde_json::Value>(&text).expect("valid JSON");
-    let _ = flamegraph::write(&view, flamegraph::Style { is_reversed: choice % 7 < 3, difference: None }, &mut sink());
+    let _ = flamegraph::write(
+        &view,
+        flamegraph::Style { is_reversed: choice % 7 < 3, difference: None, depth: None },
+        &mut sink(),
+    );
     let view = View::new(profile, Options { no_inline: true, ..options });
     if let Ok(gmon) = gmon::Gmon::new(&view, None) {
         gmon.write(&mut sink()).expect("a report");

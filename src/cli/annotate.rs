@@ -3,16 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::selection::Selection;
 use super::{output, sampling};
 use crate::address::LinkAddress;
-use crate::event::nearest;
-use crate::profile::search::{self, Query};
 use crate::profile::{self, EventInfo, FileId, Module, ModuleKind, Profile};
-use crate::report::analysis::annotation::{Annotation, ChoiceError};
+use crate::report::analysis::annotation::Annotation;
+use crate::report::analysis::lookup::{Lookup, Overloads};
 use crate::report::analysis::view::{Options, View};
 use crate::report::format::annotate::{self, Instruction, Sources};
 use crate::symbolize::{self, Binary, Locator, SourceFile};
@@ -31,6 +30,9 @@ pub struct Args {
     /// The profile
     #[arg(default_value = DEFAULT_PROFILE)]
     file: PathBuf,
+    /// The same, as perf spells it
+    #[arg(short, long, value_name = "FILE", hide = true, conflicts_with = "file")]
+    input: Option<PathBuf>,
     /// Show the instructions
     #[arg(long)]
     asm: bool,
@@ -46,23 +48,29 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let mut locator = Locator::new(sampling::search_path(&args.symbol_dir)?);
-    let (profile, options) = args.selection.load(std::slice::from_ref(&args.file), None, Detail::default())?;
+    let (profile, options) = args.selection.about(&args.function).load(
+        &[args.input.clone().unwrap_or(args.file.clone())],
+        None,
+        Detail::default(),
+    )?;
     // Other events matter here only for their rates.
     let has_part_in_rates = |event: &EventInfo| event.quantity().is_some() || event.topdown.is_some();
     let has_rates = profile.header.events.iter().filter(|event| has_part_in_rates(event)).count() > 1;
     let options = Options { with_other_events: has_rates && !args.selection.names_event(), ..options };
-    let (view, query) = (View::new(&profile, options), Query::new(&args.function));
-    let annotation = Annotation::new(&view, &query).map_err(|error| with_advice(&error, &query, &profile))?;
+    let view = View::new(&profile, options);
+    let family = Lookup::new(&profile, &view.names, !options.no_inline).find(&args.function, Overloads::Apart)?;
+    let annotation = Annotation::new(&view, family);
     let mut notes = Vec::new();
     let mut sources = Sources::default();
     for file in annotation.files() {
         sources.extend(read_source(&profile, file, &args.source_dir, &mut notes).map(|lines| (file, lines)));
     }
-    let module = profile.module_of(annotation.function);
+    let module = profile.module_of(annotation.family.head);
     let binary = find_binary(module, &args.symbol_dir, &mut locator);
-    let name = &profile.functions[annotation.function].name;
+    let members = [&annotation.family.head].into_iter().chain(&annotation.family.members);
+    let names: Vec<_> = members.map(|&function| profile.functions[function].name.as_str()).collect();
     let listing = match &binary {
-        Ok(binary) if args.asm => Some(symbolize::listing(binary, name, annotation.addresses().map(LinkAddress))?),
+        Ok(binary) if args.asm => Some(symbolize::listing(binary, &names, annotation.addresses().map(LinkAddress))?),
         Err(problem) if args.asm && annotation.files().is_empty() => bail!("{problem}"),
         Err(problem) if args.asm => {
             notes.push(format!("{problem}; no instructions are shown"));
@@ -90,15 +98,6 @@ pub fn run(args: &Args) -> Result<()> {
             None => annotate::write_source(&annotation, &sources, out),
         }
     })
-}
-
-fn with_advice(error: &ChoiceError, query: &Query, profile: &Profile) -> anyhow::Error {
-    let names = profile.functions.iter().map(|function| search::without_parameters(&function.name).to_owned());
-    match (error, &*nearest(query.name(), names.filter(|name| name != query.name()))) {
-        (ChoiceError::Ambiguous(..), _) => anyhow!("{error}"),
-        (_, []) => anyhow!("{error}; `pmcprof report` lists those that have some"),
-        (_, similar) => anyhow!("{error}; did you mean {}?", similar.join(" or ")),
-    }
 }
 
 /// Where to look for a file: at `path`, and then in each directory, with ever fewer of its leading components.

@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use super::profile_file::DEFAULT_PROFILE;
 use super::selection::Selection;
 use super::{output, units};
-use crate::report::analysis::diff::Comparison;
-use crate::report::analysis::view::{Options, View};
+use crate::report::analysis::diff::{Comparison, Gate};
+use crate::report::analysis::view::{Options, Sort, View};
 use crate::report::analysis::{limits, notes};
 use crate::report::format::{diff_json, diff_text};
 
@@ -28,7 +28,7 @@ pub struct Args {
     /// The profile from after it
     #[arg(default_value = DEFAULT_PROFILE)]
     new: PathBuf,
-    /// Exit with 1 if the total, or a function that has 2% of it, is surely this much worse
+    /// Exit with 1 if the total, the elapsed time, or a function that has 2% of it, is surely this much worse
     #[arg(long, value_name = "PERCENT", value_parser = units::percentage)]
     fail_above: Option<f64>,
     /// What to print
@@ -53,6 +53,9 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
+    if args.selection.sort == Some(Sort::Calls) {
+        bail!("diff compares costs, not calls; use --sort self or --sort total");
+    }
     let old = args.old.clone().unwrap_or_else(|| args.new.with_added_extension("old"));
     if args.old.is_none() && !old.exists() {
         bail!("there is no {} to compare with; record twice, or name two profiles", old.display());
@@ -73,5 +76,5 @@ pub fn run(args: &Args) -> Result<u8> {
         Format::Markdown => diff_text::write_markdown,
     };
     output::deliver(args.output.as_deref(), |out| write(&comparison, out))?;
-    Ok(if comparison.fails() { GATE_FAILED } else { 0 })
+    Ok(if comparison.gate() == Gate::Failed { GATE_FAILED } else { 0 })
 }

@@ -10,7 +10,7 @@ use crate::event::tables;
 pub struct EventDir {
     /// Read the CPU's own event names from these tables: Intel's perfmon, or Linux's pmu-events
     #[arg(long, value_name = "DIR")]
-    event_dir: Option<PathBuf>,
+    pub event_dir: Option<PathBuf>,
 }
 
 impl EventDir {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::profile_file::{DEFAULT_PROFILE, Detail};
+use super::profile_file::{Detail, Files};
 use super::progress::Progress;
 use super::selection::Selection;
-use super::{output, say};
+use super::{mention, output, say};
 use crate::report::analysis::groups::By;
 use crate::report::analysis::view::View;
 use crate::report::analysis::{limits, notes};
@@ -21,15 +21,17 @@ Examples:
   pmcprof flamegraph --reverse                 Who calls the hottest functions?
   pmcprof flamegraph --base pmcprof.out.old    What changed since the run before?")]
 pub struct Args {
-    /// The profiles; several are added up
-    #[arg(value_name = "FILE", default_value = DEFAULT_PROFILE)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: Files,
     /// Where to write the SVG; - is stdout
     #[arg(short, long, value_name = "FILE", default_value = "flamegraph.svg")]
     output: PathBuf,
     /// Merge stacks from their innermost function
     #[arg(long)]
     reverse: bool,
+    /// Shorten stacks of more frames than this; 0 draws all [default: as many as fill the picture]
+    #[arg(long, value_name = "N")]
+    depth: Option<usize>,
     /// Colour each frame by its difference from this profile
     #[arg(long, value_name = "FILE")]
     base: Option<PathBuf>,
@@ -49,11 +51,11 @@ pub fn run(args: &Args) -> Result<()> {
         }
         Some(base) => args
             .selection
-            .load_sides(base, &args.files, args.by)
+            .load_sides(base, &args.files.paths(), args.by)
             .map(|(profile, options, sides)| (profile, options, Some(sides)))?,
         None => args
             .selection
-            .load(&args.files, args.by, Detail::default())
+            .load(&args.files.paths(), args.by, Detail::default())
             .map(|(profile, options)| (profile, options, None))?,
     };
     if args.reverse {
@@ -61,7 +63,8 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let view = View::new(&profile, options);
     notes::texts(&view).iter().for_each(say);
-    draw(&view, Style { is_reversed: args.reverse, difference: sides.as_ref() }, &args.output)
+    let depth = args.depth.map(|depth| if depth == 0 { usize::MAX } else { depth });
+    draw(&view, Style { is_reversed: args.reverse, difference: sides.as_ref(), depth }, &args.output)
 }
 
 pub fn draw(view: &View<'_>, style: Style<'_>, path: &Path) -> Result<()> {
@@ -72,7 +75,7 @@ pub fn draw(view: &View<'_>, style: Style<'_>, path: &Path) -> Result<()> {
     output::deliver(Some(path), |out| flamegraph::write(view, style, out))?;
     drop(progress);
     if !output::is_stdout(path) {
-        say(format_args!("wrote {}; open it in a browser", path.display()));
+        mention(format_args!("wrote {}; open it in a browser", path.display()));
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufReader, ErrorKind};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use rustc_hash::FxHashMap;
@@ -14,6 +14,23 @@ use super::say;
 use crate::profile::{self, Completeness, LabelSetId, Profile, Sample, Table};
 
 pub const DEFAULT_PROFILE: &str = "pmcprof.out";
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// The profiles; several are added up [default: pmcprof.out]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The same, as perf spells it
+    #[arg(short, long, value_name = "FILE", hide = true)]
+    input: Vec<PathBuf>,
+}
+
+impl Files {
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let paths = [&*self.input, &self.files].concat();
+        if paths.is_empty() { vec![DEFAULT_PROFILE.into()] } else { paths }
+    }
+}
 
 /// What to keep of each sample. The less is kept, the more samples share a tally, which saves memory.
 #[derive(Default)]
@@ -42,7 +59,6 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
     let (mut firsts, mut stand_ins) = (FxHashMap::default(), Table::default());
     let read = profile::read(BufReader::new(file), |sample, threads| {
         let kept = detail.time.as_ref().is_none_or(|time| time.contains(&sample.microseconds)).then_some(sample)?;
-        timeline.extend(detail.has_timeline.then_some(kept));
         let thread = if detail.has_threads {
             kept.thread
         } else {
@@ -53,7 +69,9 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
             stand_ins[kept.thread]
         };
         let labels = if detail.has_labels { kept.labels } else { LabelSetId::EMPTY };
-        Some(Sample { thread, cpu: if detail.has_cpus { kept.cpu } else { 0 }, labels, ..kept })
+        let kept = Sample { thread, cpu: if detail.has_cpus { kept.cpu } else { 0 }, labels, ..kept };
+        timeline.extend(detail.has_timeline.then_some(kept));
+        Some(kept)
     });
     drop(progress);
     let (mut profile, completeness) = read.context(name.clone())?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::output::{self, PendingFile, cannot_write};
 use super::progress::Progress;
-use super::{sampling, say};
+use super::{IS_QUIET, mention, sampling, say};
 use crate::profile::Profile;
 use crate::record::live::{Listener, Live, News, Request, Run, Setup};
 use crate::record::{self, FileSink, Gauges, StartError};
@@ -46,7 +46,7 @@ pub fn record(request: &Request, search: SearchPath, path: &Path) -> Result<Reco
 
     let mut last = recording.outcome?;
     if last.target.is_some() {
-        say(format_args!("the recording is over and in {}; waiting for the program to end", path.display()));
+        mention(format_args!("the recording is over and in {}; waiting for the program to end", path.display()));
         last.await_target(&mut signals);
     }
     let (profile, write_error) = recording.sink?.finish();
@@ -75,6 +75,7 @@ impl Listener for Console<'_> {
     fn hear(&mut self, news: News) {
         let (Request { runs, command, schedule, .. }, gauges) = (self.request, self.gauges.clone());
         match news {
+            News::RunBegins(_) | News::Over { .. } if IS_QUIET.load(Relaxed) => {}
             News::RunBegins(number) => {
                 let which = if *runs > 1 { format!(" run {number} of {runs}") } else { String::new() };
                 self.progress = Some(Progress::lines(move || {
@@ -86,7 +87,7 @@ impl Listener for Console<'_> {
                 let Some(pending) = self.pending.take() else { return };
                 self.commit_error = pending.commit_keeping_old().err();
                 if command.is_empty() && schedule.duration.is_none() {
-                    say("recording; Ctrl-C ends it");
+                    mention("recording; Ctrl-C ends it");
                 }
                 if schedule.paused {
                     say(format_args!("sampling is paused; `kill -USR1 {}` turns it on and off", std::process::id()));

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::builder::PossibleValue;
 
-use super::profile_file::{DEFAULT_PROFILE, Detail};
+use super::profile_file::{Detail, Files};
 use super::progress::Progress;
 use super::selection::Selection;
-use super::{output, say};
+use super::{habits, output, say};
 use crate::report::analysis::groups::By;
 use crate::report::analysis::notes;
 use crate::report::analysis::view::{Options, View};
@@ -22,14 +22,15 @@ use crate::report::text::quoted;
 #[command(after_help = "\
 Examples:
   pmcprof report                             The functions that cost most
+  pmcprof report --own                       Your own functions, with what they cost through libraries
+  pmcprof report --format timeline           The phases of the run
   pmcprof report --format graph -n 10        The ten largest, with their callers and callees
   pmcprof report --focus parse --time 2s..   Only under parse, after the first two seconds
   pmcprof report --format json a.out b.out   The sum of two profiles, for a script
   pmcprof report --format pprof -o cpu.pb.gz For pprof, Pyroscope or Parca")]
 pub struct Args {
-    /// The profiles; several are added up
-    #[arg(value_name = "FILE", default_value = DEFAULT_PROFILE)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: Files,
     /// What to print
     #[arg(long, value_enum, default_value = FORMATS[0].name, ignore_case = true)]
     format: Format,
@@ -46,6 +47,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     module: Option<String>,
     #[command(flatten)]
+    gprof: habits::GprofReport,
+    #[command(flatten)]
     selection: Selection,
 }
 
@@ -60,7 +63,19 @@ impl clap::ValueEnum for Format {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (format, path) = (&args.format, args.output.as_deref());
+    let named = |name: &str| FORMATS.iter().find(|format| format.name == name);
+    match &*args.gprof.formats().filter_map(named).collect::<Vec<_>>() {
+        [] => write(args, &args.format),
+        [_, _] if args.output.is_some() => bail!("one file holds one format; write -p and -q to two, or leave out -o"),
+        formats => formats.iter().try_for_each(|format| write(args, format)),
+    }
+}
+
+fn write(args: &Args, format: &Format) -> Result<()> {
+    let path = args.output.as_deref();
+    if args.selection.sort.is_some() && !format.is_sortable {
+        say(format_args!("--format {} has an order of its own, so --sort changes nothing", format.name));
+    }
     let is_gmon = matches!(format.writer, Writer::Gmon);
     if args.module.is_some() && !is_gmon {
         bail!("--module chooses what --format gmon describes; for other formats, use --by module");
@@ -74,7 +89,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let (has_threads, has_timeline) = (format.needs >= Needs::Threads, format.needs >= Needs::Timeline);
     let (profile, options) =
-        args.selection.load(&args.files, args.by, Detail { has_threads, has_timeline, ..Detail::default() })?;
+        args.selection.load(&args.files.paths(), args.by, Detail { has_threads, has_timeline, ..Detail::default() })?;
     (format.check_size)(&profile)?;
     let options = Options {
         rows: args.rows.or(screenful).filter(|&rows| rows > 0),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -10,7 +11,7 @@ use super::output::{self, PendingFile};
 use super::profile_file::{self, DEFAULT_PROFILE, Detail};
 use super::sampling::SamplingArgs;
 use super::target::TargetArgs;
-use super::{OWN_FAILURE, flamegraph, recording, say, summary, units};
+use super::{IS_QUIET, OWN_FAILURE, cargo, flamegraph, mention, recording, say, summary, units};
 use crate::calls::{CallFinder, CountedFunctions};
 use crate::event;
 use crate::record::live::Request;
@@ -19,8 +20,6 @@ use crate::report::analysis::view::{Options, View};
 use crate::report::format::flamegraph::Style;
 use crate::sampler::Schedule;
 use crate::sampler::target::Scope;
-
-const SUMMARY_ROWS: usize = 10;
 
 /// Profile a program with all its threads and children, or whatever is running already
 #[derive(clap::Args)]
@@ -67,12 +66,17 @@ pub struct Args {
     /// Don't shorten long C++ and Rust names
     #[arg(long)]
     full_names: bool,
+    /// Print no summary, and no message but errors
+    #[arg(short, long)]
+    pub quiet: bool,
     #[command(flatten)]
-    target: TargetArgs,
+    pub target: TargetArgs,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
+    IS_QUIET.store(args.quiet, Relaxed);
     args.check_outputs()?;
+    cargo::advice(&args.target.command).into_iter().for_each(mention);
     let counted = args.find_counted()?;
     let schedule = Schedule {
         delay: args.delay.filter(|delay| !delay.is_zero()),
@@ -90,15 +94,9 @@ pub fn run(args: &Args) -> Result<u8> {
         recorded.profile = profile_file::load(&args.output, &Detail { has_cpus: true, ..Detail::default() })?;
     }
 
-    let options = Options {
-        with_other_events: true,
-        by: args.by,
-        full_names: args.full_names,
-        rows: Some(SUMMARY_ROWS),
-        ..Options::default()
-    };
+    let options = Options { with_other_events: true, by: args.by, full_names: args.full_names, ..Options::default() };
     let view = View::new(&recorded.profile, options);
-    summary::print(&view, &recorded.last);
+    let leads = (!args.quiet).then(|| summary::print(&view, &recorded.last, args.flamegraph.is_some()));
     let mut failures = recorded.failures;
     match &args.flamegraph {
         Some(path) if view.is_empty() => {
@@ -109,7 +107,9 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let exit_code = recorded.last.ending.exit_code as u8;
     if failures.is_empty() {
-        summary::suggest_next(&args.output, args.flamegraph.is_some(), &recorded.profile);
+        leads
+            .into_iter()
+            .for_each(|leads| summary::suggest_next(&view, &leads, &args.output, args.flamegraph.is_some()));
         return Ok(exit_code);
     }
     failures.into_iter().for_each(say);
@@ -130,10 +130,10 @@ impl Args {
             .map(String::from)
             .chain(single.into_iter().cloned())
             .collect();
-        let (watch, search) = (self.target.resolve(&[])?, self.sampling.search_path()?);
+        let (watch, search) = (self.target.resolve_silently(&[])?.0, self.sampling.search_path()?);
         let counted = match watch.scope {
             Scope::Launched => CountedFunctions::of_program(&names, &self.target.command, search)?,
-            Scope::Tasks { processes, threads } if threads.is_empty() && watch.cpus.is_none() => {
+            Scope::Tasks { processes, threads, .. } if threads.is_empty() && watch.cpus.is_none() => {
                 CountedFunctions::of_processes(&names, &processes, search)?
             }
             _ => bail!("--calls follows whole processes, not threads, CPUs or cgroups; name a program, or use -p"),
@@ -144,6 +144,15 @@ impl Args {
             ));
         }
         Ok(Some(Arc::new(counted)))
+    }
+
+    /// Keeps the paths right for a program that runs in another directory.
+    pub fn make_paths_absolute(&mut self) -> Result<()> {
+        let paths = [&mut self.output].into_iter().chain(&mut self.flamegraph).chain(self.sampling.paths());
+        for path in paths.filter(|path| !output::is_stdout(path)) {
+            *path = std::path::absolute(&*path)?;
+        }
+        Ok(())
     }
 
     fn check_outputs(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::events::EventDir;
 use super::target::TargetArgs;
-use super::{say, units};
+use super::{habits, mention, units};
 use crate::counter::Pace;
 use crate::event;
 use crate::record::live::{Choice, Request, Setup};
@@ -22,8 +22,8 @@ pub struct SamplingArgs {
     events: Vec<String>,
     #[command(flatten)]
     event_dir: EventDir,
-    /// Samples a second [default: 997]
-    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = units::hertz)]
+    /// Samples a second, or max [default: 997]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = units::frequency)]
     frequency: Option<u64>,
     /// Take a sample every N events
     #[arg(short, long, value_name = "N", value_parser = event::parse_count, conflicts_with = "frequency")]
@@ -37,6 +37,8 @@ pub struct SamplingArgs {
     /// Look for debug files here too; may be repeated
     #[arg(long, value_name = "DIR")]
     symbol_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    _perf: habits::PerfRecord,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -52,6 +54,10 @@ enum Way {
 impl SamplingArgs {
     pub fn search_path(&self) -> Result<SearchPath> {
         search_path(&self.symbol_dir)
+    }
+
+    pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.symbol_dir.iter_mut().chain(&mut self.event_dir.event_dir)
     }
 
     /// For one run with the program's own streams, from its start to its end.
@@ -89,7 +95,7 @@ impl SamplingArgs {
 /// Says so if the best way of sampling couldn't be had.
 pub fn announce(request: &Request, setup: &Setup) {
     for departure in &setup.plan.departures {
-        say(match departure {
+        mention(match departure {
             Departure::Timer(denial) => {
                 format!("sampling by timer, without kernel frames or other events, because {denial}")
             }
@@ -108,7 +114,7 @@ pub fn announce(request: &Request, setup: &Setup) {
         });
     }
     if setup.is_fallback(request) && setup.plan.pacing == Some(Pacing::Signal) {
-        say(
+        mention(
             "sampling by signal, without kernel frames, because the rings can't be used here; `pmcprof doctor` says more",
         );
     }

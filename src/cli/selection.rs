@@ -4,20 +4,21 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::builder::PossibleValue;
 
 use super::profile_file::{self, Detail};
-use super::units;
+use super::{habits, units};
 use crate::event::position_of;
 use crate::profile::{EventId, Profile, Purpose, Sum};
 use crate::report::analysis::diff::Sides;
 use crate::report::analysis::filter::{Filter, Pattern};
 use crate::report::analysis::groups::By;
 use crate::report::analysis::limits;
-use crate::report::analysis::view::Options;
+use crate::report::analysis::reshape::Shape;
+use crate::report::analysis::view::{Options, Sort};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Selection {
     /// The event to show, where several were recorded [default: the first]
@@ -44,12 +45,32 @@ pub struct Selection {
     /// Only this part of the recording, such as 1s..2.5s or 10s..
     #[arg(long, value_name = "A..B", value_parser = units::time_range)]
     time: Option<(Range<u64>, String)>,
+    /// Show only your own code; what libraries cost goes to the function of yours that called them
+    #[arg(long)]
+    own: bool,
+    /// Leave out the functions that match; their cost goes to their callers; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    hide: Vec<Pattern>,
+    /// Only stacks through this function, starting there
+    #[arg(long, value_name = "FUNC")]
+    root: Option<String>,
+    /// Show a run of one function, or of functions that call each other, as one frame
+    #[arg(long)]
+    collapse_recursion: bool,
+    /// What to order functions by: self, total or calls; diff compares that cost [default: self]
+    #[arg(long, value_name = "COST", value_parser = habits::sort)]
+    pub sort: Option<Sort>,
     /// Charge inlined functions to the function that they were inlined into
     #[arg(long)]
     no_inline: bool,
     /// Don't shorten long C++ and Rust names
     #[arg(long)]
     full_names: bool,
+    #[command(flatten)]
+    perf: habits::PerfReport,
+    /// The function that the command is about.
+    #[arg(skip)]
+    subject: Option<String>,
 }
 
 impl clap::ValueEnum for By {
@@ -97,6 +118,11 @@ impl Selection {
         let mut sum = Sum::of(parts, purpose)?;
         filter.apply(&mut sum.profile);
         limits::check_tree(&sum.profile, by)?;
+        self.shape().apply(&mut sum.profile)?;
+        let sort = self.sort.or(self.perf.sort());
+        if sort == Some(Sort::Calls) && sum.profile.header.events.iter().all(|event| event.is_sampled()) {
+            bail!("--sort calls needs counted calls, and the profile has none; record it with `run --calls FUNC`");
+        }
         let options = Options {
             event: self.event.as_deref().map_or(Ok(EventId(0)), |name| find_event(&sum.profile, name))?,
             with_other_events: false,
@@ -104,12 +130,23 @@ impl Selection {
             no_inline: self.no_inline,
             full_names: self.full_names,
             rows: None,
+            sort,
         };
         Ok((sum, options))
     }
 
     pub fn names_event(&self) -> bool {
         self.event.is_some()
+    }
+
+    /// For a command that is about one function, which is then never hidden.
+    pub fn about(&self, function: &str) -> Self {
+        Self { subject: Some(function.into()), ..self.clone() }
+    }
+
+    fn shape(&self) -> Shape {
+        let Self { root, hide, own, collapse_recursion, no_inline, subject, .. } = self.clone();
+        Shape { root, hide, own, collapse_recursion, no_inline, subject }
     }
 
     fn filter(&self) -> Result<Filter> {

@@ -45,8 +45,11 @@ pub struct Args {
     #[arg(short = 'I', long, value_name = "T", value_parser = units::positive_duration, conflicts_with = "repeat")]
     interval: Option<Duration>,
     /// Print JSON, one object a line
-    #[arg(long)]
+    #[arg(short, long, alias = "json-output")]
     json: bool,
+    /// Print perf's CSV, with this character between the fields
+    #[arg(short = 'x', long, value_name = "SEP", value_parser = units::separator, conflicts_with = "json")]
+    field_separator: Option<u8>,
     /// Write the counts to this file [default: stderr]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -58,6 +61,12 @@ pub struct Args {
     duration: Option<Duration>,
     #[command(flatten)]
     target: TargetArgs,
+}
+
+impl Args {
+    fn is_for_scripts(&self) -> bool {
+        self.json || self.field_separator.is_some()
+    }
 }
 
 /// Where the counts go. A failure to write doesn't abandon the target.
@@ -117,7 +126,7 @@ pub fn run(args: &Args) -> Result<u8> {
         }
         meter.labels().clone_into(&mut labels);
         let (done, repeat) = (runs.len(), args.repeat);
-        let progress = (args.interval.is_none() && !args.json)
+        let progress = (args.interval.is_none() && !args.is_for_scripts())
             .then(|| Progress::lines(move || format!("counting, run {} of {repeat}", done + 1)));
         let run = count(args, &watch, &groups, &meter, target.as_mut(), &mut signals, &mut printer)?;
         let ending = target.as_mut().map_or(Ending::default(), |target| signals.wait_for_end(target));
@@ -126,7 +135,7 @@ pub fn run(args: &Args) -> Result<u8> {
         if runs.len() as u64 == args.repeat {
             break ending;
         } else if ending.exit_code != 0 || signals.was_interrupted() {
-            if !args.json || args.output.is_some() {
+            if !args.is_for_scripts() || args.output.is_some() {
                 say(format_args!(
                     "stopped after run {} of {}, which exited with {}",
                     runs.len(),
@@ -138,12 +147,12 @@ pub fn run(args: &Args) -> Result<u8> {
         }
     };
     let (table, words) = (Table::new(&groups, &labels, &runs), args.target.words(&watch));
-    printer.print(|out| {
-        if args.json {
-            stat::json::write(&table, None, out)
-        } else {
-            stat::text::write(&table, &command_line(&words), out)
-        }
+    printer.print(|out| match args.field_separator {
+        // In perf's CSV, totals would be taken for another interval.
+        Some(_) if args.interval.is_some() => Ok(()),
+        Some(separator) => stat::csv::write(&table, None, separator, out),
+        None if args.json => stat::json::write(&table, None, out),
+        None => stat::text::write(&table, &command_line(&words), out),
     });
     if let Some((error, path)) = printer.error.zip(args.output.as_ref()) {
         say(cannot_write(path, &error));
@@ -187,12 +196,10 @@ fn count(
             let interval =
                 Run { counts: stat::difference(&counts, &previous.1), elapsed: elapsed - previous.0, usage: None };
             let table = Table::new(groups, meter.labels(), &[interval]);
-            printer.print(|out| {
-                if args.json {
-                    stat::json::write(&table, Some(elapsed), out)
-                } else {
-                    stat::text::write_interval(&table, elapsed, out)
-                }
+            printer.print(|out| match args.field_separator {
+                Some(separator) => stat::csv::write(&table, Some(elapsed), separator, out),
+                None if args.json => stat::json::write(&table, Some(elapsed), out),
+                None => stat::text::write_interval(&table, elapsed, out),
             });
         }
         if is_over {

@@ -73,12 +73,14 @@ pub fn open(
         Scope::Cgroups(directories) => {
             open(&mut whom.cgroup_names().zip(directories.iter().cloned().map(Subject::Cgroup)).flat_map(of_cpus))
         }
-        Scope::Tasks { processes, threads } => {
+        Scope::Tasks { processes, threads, named } => {
             let mut meter = open(&mut threads.iter().map(|&tid| of_task(tid, false)))?;
-            for &pid in processes {
-                meter.append(group::on_all_threads(pid, |threads| {
-                    open(&mut threads.iter().map(|&tid| of_task(tid, true)))
-                })?);
+            for (index, &pid) in processes.iter().enumerate() {
+                match group::on_all_threads(pid, |threads| open(&mut threads.iter().map(|&tid| of_task(tid, true)))) {
+                    // A descendant may have ended since it was listed.
+                    Err(Error::NoSuchTarget(_)) if index >= *named => {}
+                    opened => meter.append(opened?),
+                }
             }
             Ok(meter)
         }

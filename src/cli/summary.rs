@@ -2,17 +2,22 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::profile_file::DEFAULT_PROFILE;
-use super::say;
-use crate::profile::Profile;
+use super::{LINES_SAID, say};
 use crate::record::live::Run;
+use crate::report::analysis::lookup::Lookup;
 use crate::report::analysis::view::View;
-use crate::report::format::flat;
+use crate::report::format::summary::{self, Leads, WIDTH};
 use crate::report::text::{counted, printable, quoted};
 
-pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &Run) {
-    if let Some(signal) = ending.signal {
+/// Everything that `run` prints fits a terminal of this many lines.
+const HEIGHT: usize = 24;
+
+pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &Run, has_flamegraph: bool) -> Leads {
+    // The heading names the signal, if the recording lasted that long.
+    if let Some(signal) = ending.signal.filter(|_| view.profile.end.as_ref().is_none_or(|end| end.signal.is_none())) {
         let name = nix::sys::signal::Signal::try_from(signal)
             .map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string());
         say(format_args!("the program was ended by {name}"));
@@ -40,24 +45,39 @@ pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &R
             stack_bytes.div_ceil(1024)
         ));
     }
-    let mut summary = b"\n".to_vec();
-    let _ = flat::write_summary(view, &mut summary).and_then(|()| io::stderr().write_all(&summary));
+    // An empty line comes before it, and another with the suggestions after it.
+    let height = HEIGHT.saturating_sub(LINES_SAID.load(Relaxed) + 3 + usize::from(has_flamegraph));
+    let mut text = b"\n".to_vec();
+    let leads = summary::write(view, height, &mut text).unwrap_or_default();
+    let _ = io::stderr().write_all(&text);
+    leads
 }
 
-pub fn suggest_next(output: &Path, has_flamegraph: bool, profile: &Profile) {
+/// One line, with as many commands as fit.
+pub fn suggest_next(view: &View<'_>, leads: &Leads, output: &Path, has_flamegraph: bool) {
+    let profile = view.profile;
     if profile.tallies.is_empty() || !output.is_file() {
         return;
     }
     let name = output.to_string_lossy();
     let file = if output == Path::new(DEFAULT_PROFILE) { String::new() } else { format!(" {}", quoted(&name)) };
-    let mut next = format!("pmcprof report --format graph{file}");
-    if !has_flamegraph {
-        next += &format!("   or   pmcprof flamegraph{file}");
+    let spelling = |function| quoted(&Lookup::new(profile, &view.names, true).spelling(function)).into_owned();
+    let other_event = profile.sampled_events().skip(1).find(|(_, event)| !event.is_estimated && !event.is_in_set);
+    let commands = [
+        other_event.map(|(_, other)| format!("report --event {}", quoted(&other.name))),
+        leads
+            .own
+            .map(|function| format!("annotate {}", spelling(function)))
+            .filter(|command| command.len() < WIDTH / 2),
+        Some(if leads.libraries_dominate { "report --own" } else { "report --format graph" }.into()),
+        (!has_flamegraph).then(|| "flamegraph".into()),
+    ];
+    let mut line = format!("Wrote {name}. Next:");
+    for (index, command) in commands.into_iter().flatten().enumerate() {
+        let longer = format!("{line}{} pmcprof {command}{file}", if index == 0 { "" } else { "  or " });
+        if index == 0 || longer.chars().count() <= WIDTH {
+            line = longer;
+        }
     }
-    if let Some((_, other)) =
-        profile.sampled_events().skip(1).find(|(_, event)| !event.is_estimated && !event.is_in_set)
-    {
-        next += &format!("   or   pmcprof report --event {}{file}", quoted(&other.name));
-    }
-    let _ = writeln!(io::stderr(), "\n{}", printable(&format!("Wrote {name}. Next: {next}")));
+    let _ = writeln!(io::stderr(), "\n{}", printable(&line));
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::units;
+use super::{mention, processes, units};
 use crate::event::Event;
 use crate::host;
 use crate::profile;
@@ -16,9 +16,12 @@ use crate::sampler::target::{Scope, Watch};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Whom to watch")]
 pub struct TargetArgs {
-    /// Running processes, with their future threads and children
-    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',')]
-    pids: Vec<u32>,
+    /// Running processes, by id or by name, with all their threads and descendants
+    #[arg(short, long = "pid", value_name = "PID|NAME,...", value_delimiter = ',')]
+    pids: Vec<String>,
+    /// Leave out the descendants that those processes have already
+    #[arg(long, requires = "pids")]
+    no_existing_children: bool,
     /// Single running threads
     #[arg(short, long = "tid", value_name = "TID,...", value_delimiter = ',')]
     tids: Vec<u32>,
@@ -37,7 +40,15 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// Says which processes a name stood for, and which came with them.
     pub fn resolve(&self, groups: &[Vec<Event>]) -> Result<Watch> {
+        let (watch, messages) = self.resolve_silently(groups)?;
+        messages.into_iter().for_each(mention);
+        Ok(watch)
+    }
+
+    pub fn resolve_silently(&self, groups: &[Vec<Event>]) -> Result<(Watch, Vec<String>)> {
+        let mut messages = Vec::new();
         let cpus = self.cpus.as_deref().map(|list| units::cpu_list("-C", list)).transpose()?;
         let online = host::online_cpus()?;
         let mut named = groups.iter().flatten().filter_map(|event| event.modifiers.cpus.as_ref()).peekable();
@@ -46,19 +57,17 @@ impl TargetArgs {
             bail!("CPU {absent} is not online; /sys/devices/system/cpu/online lists those that are");
         }
         let scope = if !self.pids.is_empty() || !self.tids.is_empty() {
-            let process = |&id: &u32| {
-                host::process_of(id)
-                    .ok_or_else(|| anyhow!("there is no process or thread {id}; find its id with ps or pgrep"))
-            };
-            let mut processes = self.pids.iter().map(process).collect::<Result<Vec<_>>>()?;
-            let mut threads = self.tids.clone();
-            threads.iter().try_for_each(|tid| process(tid).map(drop))?;
-            threads.retain(|&tid| host::process_of(tid).is_none_or(|pid| !processes.contains(&pid)));
-            for ids in [&mut processes, &mut threads] {
-                ids.sort_unstable();
-                ids.dedup();
+            let mut processes = processes::named(&self.pids, &mut messages)?;
+            let named = processes.len();
+            if !self.no_existing_children {
+                processes.extend(processes::descendants(&processes, &mut messages));
             }
-            Scope::Tasks { processes, threads }
+            let mut threads = self.tids.clone();
+            threads.iter().try_for_each(|&tid| processes::of_task(tid).map(drop))?;
+            threads.retain(|&tid| host::process_of(tid).is_none_or(|pid| !processes.contains(&pid)));
+            threads.sort_unstable();
+            threads.dedup();
+            Scope::Tasks { processes, threads, named }
         } else if !self.cgroups.is_empty() {
             Scope::Cgroups(self.cgroups.iter().map(|path| open_cgroup(path)).collect::<Result<_>>()?)
         } else if self.all_cpus || cpus.is_some() || self.command.is_empty() && events_name_cpus {
@@ -68,7 +77,7 @@ impl TargetArgs {
         } else {
             Scope::Launched
         };
-        Ok(Watch { scope, cpus })
+        Ok((Watch { scope, cpus }, messages))
     }
 
     pub fn cgroup_names(&self) -> impl Iterator<Item = String> {
@@ -80,9 +89,9 @@ impl TargetArgs {
         if watch.scope.is_launched() {
             return self.command.iter().map(|word| profile::text(word.as_encoded_bytes()).into()).collect();
         }
-        let listed =
-            |ids: &[u32]| (!ids.is_empty()).then(|| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
-        let flags = [("-p", listed(&self.pids)), ("-t", listed(&self.tids)), ("-C", self.cpus.clone())].into_iter();
+        let listed = |ids: &[String]| (!ids.is_empty()).then(|| ids.join(","));
+        let tids: Vec<_> = self.tids.iter().map(u32::to_string).collect();
+        let flags = [("-p", listed(&self.pids)), ("-t", listed(&tids)), ("-C", self.cpus.clone())].into_iter();
         let flags = flags.chain(self.cgroup_names().map(|name| ("--cgroup", Some(name))));
         let words: Vec<_> = flags.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect();
         if words.is_empty() { vec!["-a".into()] } else { words }

@@ -6,6 +6,9 @@ use std::time::Duration;
 use crate::event::parse_count as count;
 use crate::host;
 
+/// A sample with its stack costs the program up to 30 µs, so beyond this it would hardly run.
+const FASTEST_USEFUL_HERTZ: u64 = 20_000;
+
 /// The number, and the unit after it.
 fn split(text: &str) -> (&str, &str) {
     let text = text.trim();
@@ -50,6 +53,14 @@ pub fn cpu_list(flag: &str, list: &str) -> anyhow::Result<Vec<u32>> {
     host::cpus::parse(list).ok_or_else(|| anyhow::anyhow!("{flag} {list} is not a CPU list; write it as 0-3,8"))
 }
 
+pub fn separator(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        br"\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("write one character, such as -x, or -x';', or \\t for a tab".into()),
+    }
+}
+
 pub fn percentage(text: &str) -> Result<f64, String> {
     let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
     number
@@ -57,7 +68,16 @@ pub fn percentage(text: &str) -> Result<f64, String> {
         .ok_or("write a percentage such as 5 or 2.5%".into())
 }
 
-pub fn hertz(text: &str) -> Result<u64, String> {
+/// `max` is the kernel's limit, or [`FASTEST_USEFUL_HERTZ`] if that is lower.
+pub fn frequency(text: &str) -> Result<u64, String> {
+    if text.trim().eq_ignore_ascii_case("max") {
+        Ok(crate::sampler::unthrottled_hertz(FASTEST_USEFUL_HERTZ))
+    } else {
+        hertz(text)
+    }
+}
+
+fn hertz(text: &str) -> Result<u64, String> {
     count(text.trim().to_lowercase().trim_end_matches("hz"))
 }
 

@@ -112,6 +112,11 @@ impl Parser {
     fn with_terms(&self, pmu_name: &str, rest: &str) -> Result<Event, String> {
         let (terms, suffix) =
             rest.split_once('/').ok_or(format!("the closing slash is missing: {pmu_name}/{rest}/"))?;
+        if self.sysfs.pmu(pmu_name).is_none()
+            && let Ok(event) = self.find(pmu_name)
+        {
+            return with_perfs_terms(event, terms, suffix);
+        }
         let pmu = self.sysfs.pmu(pmu_name).ok_or_else(|| {
             let names: Vec<_> = self.sysfs.pmus().into_iter().map(|pmu| pmu.name).take(12).collect();
             format!("this machine has no PMU '{pmu_name}'; it has {}", names.join(", "))
@@ -205,6 +210,20 @@ impl Parser {
             }
         }
     }
+}
+
+/// perf's `cycles/period=1000/u`, which is `cycles:u:period=1000`.
+fn with_perfs_terms(event: Event, terms: &str, suffix: &str) -> Result<Event, String> {
+    let mut words = Vec::from_iter(Some(suffix.trim_start_matches(':')).filter(|suffix| !suffix.is_empty()));
+    for term in terms.split(',').map(str::trim).filter(|term| !term.is_empty()) {
+        match term.split('=').next() {
+            Some("period") => words.push(term),
+            Some("call-graph" | "stack-size") => {}
+            Some("freq") => return Err("all events share one frequency; give it with -F".into()),
+            _ => return Err(format!("of perf's terms, only period=N may follow an event's name, and not {term}")),
+        }
+    }
+    event.modified(&words.iter().flat_map(|word| [":", word]).collect::<String>())
 }
 
 /// The number in `r00c0`.

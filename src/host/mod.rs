@@ -8,6 +8,7 @@ mod machine;
 mod maps;
 #[cfg(feature = "cli")]
 mod memory;
+mod processes;
 mod task;
 mod thread_files;
 
@@ -21,6 +22,7 @@ pub use machine::*;
 pub use maps::*;
 #[cfg(feature = "cli")]
 pub use memory::*;
+pub use processes::*;
 pub use task::*;
 pub use thread_files::*;
 

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use super::path;
 
@@ -34,7 +35,11 @@ pub struct Stat {
     pub blocked_or_caught: u64,
     /// Since the machine booted, rounded down to 10 ms.
     pub started_ns: u64,
-    coarse_cpu_ns: u64,
+    pub parent: u32,
+    /// User and system time, in steps of 10 ms.
+    pub cpu_time: (Duration, Duration),
+    /// The same of the children that it has waited for.
+    pub(super) children_cpu_time: (Duration, Duration),
 }
 
 impl Stat {
@@ -44,6 +49,7 @@ impl Stat {
         let fields: Vec<_> = str::from_utf8(&text[close + 1..]).ok()?.split_ascii_whitespace().collect();
         // Numbered as in proc(5).
         let field = |number: usize| fields.get(number - 3).and_then(|field| field.parse::<u64>().ok()).unwrap_or(0);
+        let time = |number| Duration::from_nanos(field(number).saturating_mul(NANOSECONDS_PER_TICK));
         Some(Self {
             name: OsString::from_vec(text.get(open + 1..close)?.to_vec()),
             state: match *fields.first()? {
@@ -57,7 +63,9 @@ impl Stat {
             stack_top: field(28),
             blocked_or_caught: field(32) | field(34),
             started_ns: field(22) * NANOSECONDS_PER_TICK,
-            coarse_cpu_ns: (field(14) + field(15)) * NANOSECONDS_PER_TICK,
+            parent: field(4) as u32,
+            cpu_time: (time(14), time(15)),
+            children_cpu_time: (time(16), time(17)),
         })
     }
 }
@@ -95,6 +103,7 @@ impl ThreadFiles {
     }
 
     pub fn usage(&self) -> Usage {
+        let coarse_ns = |stat: Stat| (stat.cpu_time.0 + stat.cpu_time.1).as_nanos() as u64;
         let exact = || {
             let mut buffer = [0; 96];
             let length = self.schedstat.as_ref()?.read_at(&mut buffer, 0).ok()?;
@@ -103,8 +112,7 @@ impl ThreadFiles {
             let (cpu_ns, queued_ns, switches) = (numbers.next()??, numbers.next()??, numbers.next()??);
             (switches != 0).then_some(Usage { cpu_ns, queued_ns, switches: Some(switches) })
         };
-        exact()
-            .unwrap_or_else(|| Usage { cpu_ns: self.stat().map_or(0, |stat| stat.coarse_cpu_ns), ..Usage::default() })
+        exact().unwrap_or_else(|| Usage { cpu_ns: self.stat().map_or(0, coarse_ns), ..Usage::default() })
     }
 }
 

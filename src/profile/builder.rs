@@ -26,6 +26,7 @@ pub struct NamedFrame<'a> {
     pub declared: Option<(&'a str, u32)>,
     /// The path and the line that it is executing.
     pub executing: Option<(&'a str, u32)>,
+    pub is_unoptimized: bool,
 }
 
 /// Start with [`Builder::new`]. The `add_...` methods always make an entry, while `stack`, `label_set` and the
@@ -150,7 +151,8 @@ impl Builder {
         if function == next {
             let (file, line) = self.source_line(frame.declared.or(frame.executing));
             let name = clipped(frame.function, LONGEST_TEXT);
-            self.room_for(name.len() + 16).functions.push(Function { name, module, file, line, is_unnamed });
+            let entry = Function { name, module, file, line, is_unnamed, is_unoptimized: frame.is_unoptimized };
+            self.room_for(entry.name.len() + 16).functions.push(entry);
         }
         function
     }
@@ -246,12 +248,12 @@ impl Builder {
         overall
     }
 
-    /// Later threads and totals belong to the next run.
-    pub fn end_run(&mut self, is_cut_short: bool) {
+    /// Later threads and totals belong to the next run. The counts of `run` are filled in here.
+    pub fn end_run(&mut self, run: Run) {
         self.totals.resize(self.event_count, Totals::default());
         self.earlier_totals = self.overall_totals();
         let counts: Vec<_> = self.totals.drain(..).map(|totals| totals.count).collect();
-        self.room_for(8 * counts.len()).runs.push(Run { counts, is_cut_short });
+        self.room_for(8 * counts.len()).runs.push(Run { counts, ..run });
         self.run.0 += 1;
     }
 

@@ -40,6 +40,8 @@ pub struct Header {
     pub recorder: String,
     /// Everything on some CPUs was watched, so their idle time is in the totals.
     pub covers_whole_cpus: bool,
+    /// Sampling began later than the recording.
+    pub is_partly_paused: bool,
 }
 
 /// Tells whether a source file is still as it was during the recording.
@@ -58,6 +60,8 @@ pub struct Function {
     pub line: u32,
     /// The name is only an address in the module.
     pub is_unnamed: bool,
+    /// It is known to have been compiled without optimization.
+    pub is_unoptimized: bool,
 }
 
 /// A thread gets a new entry whenever its name or its process's name changes.

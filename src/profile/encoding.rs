@@ -35,12 +35,9 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
         checksum,
         is_newer_than_code,
     };
-    let function = |Function { name, module: ModuleId(module), file: FileId(file), line, is_unnamed }| wire::Function {
-        name,
-        module,
-        file,
-        line,
-        is_unnamed,
+    let function = |Function { name, module, file, line, is_unnamed, is_unoptimized }| {
+        let (ModuleId(module), FileId(file)) = (module, file);
+        wire::Function { name, module, file, line, is_unnamed, is_unoptimized }
     };
     let thread = |Thread { pid, tid, process, name, run }| wire::Thread { pid, tid, process, name, run: run.0 };
     let totals = |Totals { count, lost, throttled, enabled_ns, running_ns, instructions, via }| {
@@ -124,9 +121,9 @@ pub fn decode(chunk: wire::Chunk) -> Option<Chunk> {
     let stamp = |wire::SourceStamp { file, checksum, is_newer_than_code }| {
         (FileId(file), SourceStamp { checksum, is_newer_than_code })
     };
-    let function = |wire::Function { name, module, file, line, is_unnamed }| {
+    let function = |wire::Function { name, module, file, line, is_unnamed, is_unoptimized }| {
         let (module, file) = (ModuleId(module), FileId(file));
-        Function { name, module, file, line, is_unnamed }
+        Function { name, module, file, line, is_unnamed, is_unoptimized }
     };
     let thread = |wire::Thread { pid, tid, process, name, run }| Thread { pid, tid, process, name, run: RunId(run) };
     let totals = |wire::Totals { count, lost, throttled, enabled_ns, running_ns, instructions, via }| {
@@ -171,9 +168,10 @@ fn encode_header(header: Header) -> wire::Header {
         is_in_set: event.is_in_set,
         topdown: event.topdown.map_or(Vec::new(), Vec::from),
     };
-    let Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus } = header;
+    let Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused } =
+        header;
     let events = events.iter().map(event).collect();
-    wire::Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus }
+    wire::Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused }
 }
 
 fn decode_header(header: wire::Header) -> Header {
@@ -203,7 +201,8 @@ fn decode_header(header: wire::Header) -> Header {
                 .filter(|slots: &[f64; 5]| slots.iter().all(|slots| slots.is_finite())),
         }
     };
-    let wire::Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus } = header;
+    let wire::Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused } =
+        header;
     let events = events.into_iter().map(event).collect();
-    Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus }
+    Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused }
 }

@@ -78,10 +78,13 @@ pub fn common_function_ids(profiles: &[Profile], module_names: &[CommonNames]) -
     let mut next = 0;
     for members in &namesakes {
         let parts = distinguishing_path_parts(members);
-        let is_one_build = members.iter().all(|member| member.build == members[0].build);
+        // The line of a function without a declaration is that of its first sample, so it is used only if it must be.
+        let mut places = FxHashSet::default();
+        let needs_lines = members.iter().all(|member| member.build == members[0].build)
+            && !members.iter().all(|member| places.insert((member.profile, member.path)));
         let mut known = FxHashMap::default();
         for member in members {
-            let key = (last_parts(member.path, parts), if is_one_build { member.line } else { 0 });
+            let key = (last_parts(member.path, parts), if needs_lines { member.line } else { 0 });
             let fresh = FunctionId::new(next + known.len());
             ids[member.profile][member.function] = *known.entry(key).or_insert(fresh);
         }

@@ -12,6 +12,8 @@ mod ids;
 pub mod limits;
 mod matching;
 mod model;
+pub mod name_parts;
+mod restack;
 pub mod search;
 mod sum;
 #[cfg(test)]
@@ -27,7 +29,7 @@ pub use ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, Run
 pub use matching::programs_by_weight;
 pub use model::{EventSummary, Profile, Tally, TallyKey};
 pub use sum::{Purpose, Sum};
-pub use wire::{CutReason, End, Module, ModuleKind, NoteKind};
+pub use wire::{CutReason, End, Module, ModuleKind, NoteKind, Run};
 
 use std::borrow::Cow;
 use std::fmt::Write;

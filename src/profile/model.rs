@@ -35,6 +35,13 @@ pub struct Tally {
     pub weight_squared: f64,
 }
 
+impl Tally {
+    /// One sample.
+    pub fn of(weight: u64) -> Self {
+        Self { samples: 1, weight, weight_squared: (weight as f64).powi(2) }
+    }
+}
+
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.samples = self.samples.saturating_add(other.samples);
@@ -67,6 +74,8 @@ pub struct EventSummary {
     pub totals: Totals,
     pub sampled: Tally,
     pub truncated: u64,
+    /// The samples whose own function a report has hidden.
+    pub moved: Tally,
 }
 
 impl EventSummary {
@@ -95,6 +104,14 @@ pub struct Profile {
     pub timeline: Vec<Sample>,
     /// The flags of the filters that were applied to the tallies, if any.
     pub filtered_by: Option<String>,
+    /// The microseconds that `--time` kept.
+    pub time: Option<Range<u64>>,
+    /// The flags that left frames out of the stacks, if any.
+    pub hidden_by: Option<String>,
+    /// Which functions are the user's, as judged before the stacks were reshaped.
+    pub own_functions: Option<Table<FunctionId, bool>>,
+    /// The tallies as they were then.
+    pub(super) unshaped_tallies: Option<FxHashMap<TallyKey, Tally>>,
     pub runs: Table<RunId, Run>,
     pub notes: Vec<Note>,
     pub end: Option<End>,
@@ -118,6 +135,10 @@ impl Default for Profile {
             tallies: FxHashMap::default(),
             timeline: Vec::new(),
             filtered_by: None,
+            time: None,
+            hidden_by: None,
+            own_functions: None,
+            unshaped_tallies: None,
             runs: Table::default(),
             notes: Vec::new(),
             end: None,
@@ -148,6 +169,33 @@ impl Profile {
             values[stack] = step(values[top.parent], top.location);
         }
         values
+    }
+
+    /// The tallies with the stacks that were recorded, even if they have been reshaped since.
+    pub fn recorded_tallies(&self) -> &FxHashMap<TallyKey, Tally> {
+        self.unshaped_tallies.as_ref().unwrap_or(&self.tallies)
+    }
+
+    /// Which stacks a sample has, or lies on top of. Counted calls are no samples.
+    pub fn sampled_stacks(&self) -> Table<StackId, bool> {
+        let mut is_sampled = self.stacks.map(|_| false);
+        for mut stack in self.tallies.keys().filter(|key| self.event(key.event).is_sampled()).map(|key| key.stack) {
+            while !stack.is_root() && !std::mem::replace(&mut is_sampled[stack], true) {
+                stack = self.stacks[stack].parent;
+            }
+        }
+        is_sampled
+    }
+
+    /// Which functions are in the stack of a sample.
+    pub fn sampled_functions(&self, with_inlined: bool) -> Table<FunctionId, bool> {
+        let (mut locations, mut functions) = (self.locations.map(|_| false), self.functions.map(|_| false));
+        for (top, _) in self.stacks.iter().zip(self.sampled_stacks().iter()).filter(|(_, is_sampled)| **is_sampled) {
+            if !std::mem::replace(&mut locations[top.location], true) {
+                self.frames_shown(top.location, with_inlined).iter().for_each(|frame| functions[frame.function] = true);
+            }
+        }
+        functions
     }
 
     /// The innermost location of a stack, not counting `[waiting]`.
@@ -202,7 +250,14 @@ impl Profile {
                 self.runs.iter().fold(summary.totals.count, |rest, run| rest.saturating_sub(run.count(event)))
             };
             let counts = self.summaries.entries().map(rest).collect();
-            self.runs.push(Run { counts, is_cut_short: self.end.is_none() });
+            self.runs.push(Run { counts, is_cut_short: self.end.is_none(), elapsed_ns: None });
+        }
+        // An older file has only the sum of its runs' times, and has a CPU time only if its program was launched.
+        if let Some(end) = self.end.as_ref().filter(|end| end.cpu_ns() > 0)
+            && self.runs.iter().all(|run| run.elapsed_ns.is_none() && !run.is_cut_short)
+        {
+            let mean = end.elapsed_ns / self.runs.len() as u64;
+            self.runs.iter_mut().for_each(|run| run.elapsed_ns = Some(mean));
         }
     }
 
@@ -234,6 +289,24 @@ impl Module {
 
     pub fn address_name(&self, address: u64) -> String {
         format!("{}+{address:#x}", self.name())
+    }
+}
+
+impl End {
+    pub fn cpu_ns(&self) -> u64 {
+        self.user_ns.saturating_add(self.system_ns)
+    }
+
+    /// Adds a later run. A failure isn't forgotten.
+    pub fn add(&mut self, more: &Self) {
+        self.elapsed_ns = self.elapsed_ns.saturating_add(more.elapsed_ns);
+        self.user_ns = self.user_ns.saturating_add(more.user_ns);
+        self.system_ns = self.system_ns.saturating_add(more.system_ns);
+        (self.threads, self.processes) = (self.threads.max(more.threads), self.processes.max(more.processes));
+        self.preemptions = more.preemptions.map(|more| more.saturating_add(self.preemptions.unwrap_or(0)));
+        if self.exit_code.is_none_or(|code| code == 0) {
+            (self.exit_code, self.signal) = (more.exit_code, more.signal);
+        }
     }
 }
 

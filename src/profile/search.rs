@@ -1,6 +1,6 @@
 //! Which functions a user means by a name.
 
-use super::folded_names;
+use super::{folded_names, name_parts};
 
 /// `FUNCTION`, or `PLACE:FUNCTION` where the place is a source file or a module.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,9 +65,11 @@ impl Query {
     }
 
     fn fit_one(&self, name: &str) -> Option<Fit> {
-        let name = without_whitespace(name);
+        // A body isn't its function, although both are said alike.
+        let said = if name_parts::written_in(name).is_some() { name.into() } else { name_parts::plain(name) };
+        let (name, said) = (without_whitespace(name), without_whitespace(&said));
         let unparameterized = without_parameters(&name);
-        let forms = [name.as_str(), unparameterized, &without_module(without_brackets(unparameterized))];
+        let forms = [name.as_str(), unparameterized, &without_module(without_brackets(unparameterized)), &said];
         match forms.iter().position(|form| *form == self.name) {
             Some(0) => Some(Fit::Exact),
             Some(_) => Some(Fit::Bare),
@@ -85,6 +87,27 @@ pub fn best<T>(candidates: impl Iterator<Item = (Fit, T)>) -> Vec<T> {
     let candidates: Vec<_> = candidates.collect();
     let best = candidates.iter().map(|(fit, _)| *fit).min();
     candidates.into_iter().filter(|(fit, _)| Some(*fit) == best).map(|(_, candidate)| candidate).collect()
+}
+
+/// Up to three of `names` that `typed` may have meant, as they would be typed. Of equally near ones the first win.
+pub fn similar<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    const LONGEST_COMPARED: usize = 200;
+    let typed = name_parts::plain(typed).to_lowercase();
+    let depth = typed.split("::").count();
+    let scored = |name: &str| {
+        let words = name_parts::words(name_parts::written_in(name).unwrap_or(name));
+        let last = |count: usize| words[words.len().saturating_sub(count)..].join("::");
+        let compared = last(depth).to_lowercase();
+        let length = compared.len().max(typed.len());
+        let has_it = typed.len() > 2 && compared.contains(&typed);
+        let score = (length <= LONGEST_COMPARED).then(|| strsim::normalized_damerau_levenshtein(&typed, &compared))?;
+        Some((if has_it { score.max(0.7) } else { score }, last(depth.max(2)))).filter(|(score, _)| *score >= 0.6)
+    };
+    let mut scored: Vec<_> = names.filter_map(scored).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let (best, mut seen) = (scored.first().map_or(0.0, |(score, _)| *score), std::collections::HashSet::new());
+    let near = scored.into_iter().filter(|(score, name)| *score >= best - 0.15 && seen.insert(name.clone()));
+    near.map(|(_, name)| name).take(3).collect()
 }
 
 /// `ns::f` for `ns::f(int) const`.
@@ -159,9 +182,21 @@ mod tests {
     }
 
     #[test]
+    fn a_slip_gets_the_names_that_are_near() {
+        let names = ["app::Grid<int>::fill(int)", "app::fetch::{{closure}}", "parse_header", "main"];
+        let near = |typed| similar(typed, names.into_iter()).join(" ");
+        assert_eq!(
+            ["Fil", "fecth", "grid::flil", "header", "zzz"].map(near),
+            ["Grid::fill", "app::fetch", "Grid::fill", "parse_header", ""]
+        );
+    }
+
+    #[test]
     fn rust_paths_and_operators_are_found() {
         assert_eq!(Query::new("parse").fit("app::parse::<u8>", &[]), Some(Fit::Inner));
-        assert_eq!(Query::new("next").fit("<app::Rows as core::Iterator>::next", &[]), Some(Fit::Inner));
+        for text in ["next", "Rows::next"] {
+            assert_eq!(Query::new(text).fit("<app::Rows as core::Iterator>::next", &[]), Some(Fit::Inner));
+        }
         assert_eq!(Query::new("Less::operator()").fit("Less::operator()(int) const", &[]), Some(Fit::Bare));
         assert_eq!(["a::b<c>(d)", "operator new"].map(|text| Query::new(text).keyword()), ["b", ""]);
     }

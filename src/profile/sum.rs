@@ -216,20 +216,17 @@ impl Profile {
 
     /// `own_events` gives the part's id for each event of the sum.
     fn add_totals(&mut self, part: Profile, own_events: &[EventId]) {
-        let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
         for (sum, &own) in self.summaries.iter_mut().zip(own_events) {
             let more = &part.summaries[own];
             sum.sampled += more.sampled;
-            add(&mut sum.truncated, more.truncated);
+            sum.truncated = sum.truncated.saturating_add(more.truncated);
             sum.totals.add(&more.totals);
         }
         let run = |run: &Run| Run { counts: own_events.iter().map(|&own| run.count(own)).collect(), ..*run };
         self.runs.extend(part.runs.iter().map(run));
         self.header.covers_whole_cpus |= part.header.covers_whole_cpus;
         self.end = self.end.take().zip(part.end).map(|(mut sum, more)| {
-            add(&mut sum.elapsed_ns, more.elapsed_ns);
-            add(&mut sum.user_ns, more.user_ns);
-            add(&mut sum.system_ns, more.system_ns);
+            sum.add(&more);
             sum
         });
         self.notes.extend(part.notes);

@@ -53,7 +53,7 @@ impl Profile {
             self.stacks.push(Stack { parent, location, is_cut });
         }
         for sample in chunk.samples {
-            let tally = Tally { samples: 1, weight: sample.weight, weight_squared: (sample.weight as f64).powi(2) };
+            let tally = Tally::of(sample.weight);
             let summary = &mut self.summaries[sample.event];
             summary.sampled += tally;
             summary.truncated += u64::from(self.stacks[sample.stack].is_cut);

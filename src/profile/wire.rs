@@ -114,6 +114,9 @@ pub struct Run {
     /// The run was interrupted, so it can't be compared with a whole one.
     #[prost(bool, tag = "2")]
     pub is_cut_short: bool,
+    /// From a launched program's start to its end. It is 0 for any other recording, and missing in older files.
+    #[prost(uint64, optional, tag = "3")]
+    pub elapsed_ns: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -140,6 +143,8 @@ pub struct Header {
     pub recorder: String,
     #[prost(bool, tag = "6")]
     pub covers_whole_cpus: bool,
+    #[prost(bool, tag = "7")]
+    pub is_partly_paused: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -234,6 +239,8 @@ pub struct Function {
     pub line: u32,
     #[prost(bool, tag = "5")]
     pub is_unnamed: bool,
+    #[prost(bool, tag = "6")]
+    pub is_unoptimized: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -306,9 +313,22 @@ pub struct Samples {
 pub struct End {
     #[prost(uint64, tag = "1")]
     pub elapsed_ns: u64,
-    /// The CPU time of a launched target that ended within the recording.
+    /// The CPU time of a launched program that ended within the recording, or of the processes that were attached to.
     #[prost(uint64, tag = "2")]
     pub user_ns: u64,
     #[prost(uint64, tag = "3")]
     pub system_ns: u64,
+    /// The launched program's, with 128 added to a signal's number.
+    #[prost(sint32, optional, tag = "4")]
+    pub exit_code: Option<i32>,
+    #[prost(sint32, optional, tag = "5")]
+    pub signal: Option<i32>,
+    /// How many were watched in one run, sampled or not. 0 if unknown.
+    #[prost(uint64, tag = "6")]
+    pub threads: u64,
+    #[prost(uint64, tag = "7")]
+    pub processes: u64,
+    /// How often the launched program's threads had to give up a CPU.
+    #[prost(uint64, optional, tag = "8")]
+    pub preemptions: Option<u64>,
 }

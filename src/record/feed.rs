@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 
-use crate::profile::{End, Note, NoteKind};
+use crate::profile::{End, Note, NoteKind, Run};
 use crate::sampler::Backlog;
 use crate::sampler::stream::{Body, Hint, Record};
 
@@ -30,7 +30,7 @@ impl Gauges {
 
 pub(super) enum Input {
     Records(Vec<Record>),
-    EndRun { is_cut_short: bool },
+    EndRun(Run),
     Finish(Conclusion),
 }
 
@@ -82,13 +82,11 @@ impl Feed {
         self.conclusion.notes.push(note);
     }
 
-    /// Later records are of another run of the program. `took` is the time of this one.
-    pub fn end_run(&mut self, took: End, is_cut_short: bool) {
-        let end = &mut self.conclusion.end;
-        end.elapsed_ns += took.elapsed_ns;
-        end.user_ns += took.user_ns;
-        end.system_ns += took.system_ns;
-        let _ = self.inputs.send(Input::EndRun { is_cut_short });
+    /// Later records are of another run of the program. `end` is that of this one.
+    pub fn end_run(&mut self, end: &End, is_cut_short: bool) {
+        self.conclusion.end.add(end);
+        let elapsed_ns = Some(if end.exit_code.is_some() { end.elapsed_ns } else { 0 });
+        let _ = self.inputs.send(Input::EndRun(Run { counts: Vec::new(), is_cut_short, elapsed_ns }));
     }
 
     pub(super) fn finish(mut self) {

@@ -32,9 +32,7 @@ pub enum Item {
     JitEnded(JitId),
     /// Why some code has no names.
     Note(String),
-    EndRun {
-        is_cut_short: bool,
-    },
+    EndRun(crate::profile::Run),
     Finish(Conclusion),
 }
 
@@ -72,7 +70,7 @@ pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchP
         let patience = if files.jits.is_empty() { Duration::MAX } else { JIT_LOOK_INTERVAL };
         match inputs.recv_timeout(patience) {
             Ok(Input::Records(records)) => records.into_iter().for_each(|record| files.take(record)),
-            Ok(Input::EndRun { is_cut_short }) => files.items.push(Item::EndRun { is_cut_short }),
+            Ok(Input::EndRun(run)) => files.items.push(Item::EndRun(run)),
             Ok(Input::Finish(conclusion)) => files.items.push(Item::Finish(conclusion)),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,

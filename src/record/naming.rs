@@ -16,7 +16,8 @@ use crate::address::{LinkAddress, RuntimeAddress};
 use crate::counter::diagnosis::HIDDEN_KERNEL_NAMES;
 use crate::profile::{Builder, LocationId, ModuleId, ModuleKind, NamedFrame, Note, NoteKind, SourceStamp};
 use crate::symbolize::{
-    Binary, Depth, Frame, InternalError, KernelSymbols, Namer, SourceFile, SourceLine, Storage, catch_panic,
+    Binary, Depth, Frame, InternalError, KernelSymbols, Namer, OptimizationCheck, SourceFile, SourceLine, Storage,
+    catch_panic,
 };
 
 /// The first address in a module pays for reading its debug info.
@@ -168,7 +169,8 @@ impl Naming {
 fn named_frame<'a>(frame: &'a Frame) -> NamedFrame<'a> {
     let place = |source: &'a Option<SourceLine>| source.as_ref().map(|source| (&*source.file, source.line));
     let (function, distinction) = (&frame.function.name, &frame.function.distinction);
-    NamedFrame { function, distinction, declared: place(&frame.declared), executing: place(&frame.executing) }
+    let (declared, executing) = (place(&frame.declared), place(&frame.executing));
+    NamedFrame { function, distinction, declared, executing, is_unoptimized: frame.is_unoptimized == Some(true) }
 }
 
 fn store(job: &Job, answer: &Answer, builder: &mut Builder) {
@@ -220,13 +222,18 @@ fn stamp(path: Arc<str>, binary: &Binary) -> Option<(Arc<str>, SourceStamp)> {
 fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, symbols_only: &FxHashSet<ModuleId>) {
     let storage = Storage::default();
     let mut namers = FxHashMap::default();
+    let mut optimization = FxHashMap::default();
     let mut stamped = FxHashSet::default();
     for Job { module, subject, .. } in jobs.iter().flatten() {
         let answer = match subject {
             Subject::Binary { binary, address, unwind_range } => {
                 let depth = if symbols_only.contains(&module) { Depth::Symbols } else { Depth::DebugInfo };
                 let namer = namers.entry(module).or_insert_with(|| Namer::new(binary.clone(), depth, &storage));
-                let frames = namer.frames(address, unwind_range.as_ref());
+                let mut frames = namer.frames(address, unwind_range.as_ref());
+                if let Some(outermost) = frames.last_mut().filter(|frame| frame.is_unoptimized.is_none()) {
+                    let check = optimization.entry(module).or_insert_with(|| OptimizationCheck::new(binary.clone()));
+                    outermost.is_unoptimized = Some(check.is_unoptimized(address));
+                }
                 let paths = frames.iter().filter_map(|frame| Some(frame.executing.as_ref()?.file.clone()));
                 let sources =
                     paths.filter(|path| stamped.insert(path.clone())).filter_map(|path| stamp(path, &binary)).collect();

@@ -125,8 +125,8 @@ impl<S: Sink> Pipeline<S> {
             }
             Item::JitGrew(id, update) => self.images.jits.grow(id, update, &mut self.builder),
             Item::JitEnded(id) => self.images.jits.end(id, &mut self.builder),
-            Item::EndRun { is_cut_short } => {
-                self.builder.end_run(is_cut_short);
+            Item::EndRun(run) => {
+                self.builder.end_run(run);
                 self.processes.forget_all();
             }
             Item::Finish(conclusion) => self.finish(conclusion),

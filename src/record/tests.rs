@@ -13,7 +13,7 @@ impl Source for Vec<Vec<Body>> {
     fn run(self, feed: &mut Feed) {
         for bodies in self {
             feed.push(bodies.into_iter().map(|body| Record { time: now(), body }).collect());
-            feed.end_run(End { elapsed_ns: 5, ..End::default() }, false);
+            feed.end_run(&End { elapsed_ns: 5, ..End::default() }, false);
         }
     }
 }

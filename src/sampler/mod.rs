@@ -16,6 +16,7 @@ mod trace;
 pub use cycles::CycleCounters;
 pub use error::SetupError;
 pub use observer::{Backlog, Observer, Outcome, Schedule, Status};
+pub use pace::unthrottled_hertz;
 pub use plan::{Departure, Plan, Via, try_tracing};
 pub use sampled_event::SampledEvent;
 pub use session::Session;

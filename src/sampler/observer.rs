@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use super::stream::{Hint, Record};
+use super::target::Census;
 use super::trace::TraceReport;
 
 /// When to sample.
@@ -61,4 +62,7 @@ pub struct Outcome {
     /// Programs that the kernel stopped counting because they gained privileges.
     pub escaped: Vec<OsString>,
     pub tracing: TraceReport,
+    pub census: Census,
+    /// The user and system time of what was attached to, while sampling was on.
+    pub attached_cpu: (Duration, Duration),
 }

@@ -16,10 +16,15 @@ pub fn kernel_limit() -> u64 {
     host::sysctl("perf_event_max_sample_rate").map_or(100_000, i64::unsigned_abs).max(1)
 }
 
-/// The default for counters. The kernel enforces its limit tick by tick, and so throttles a rate that is just below it.
+/// The default for counters.
 pub fn default_hertz() -> u64 {
+    unthrottled_hertz(DEFAULT_HERTZ)
+}
+
+/// `wanted`, if the kernel allows it. It enforces its limit tick by tick, and so throttles a rate that is just below it.
+pub fn unthrottled_hertz(wanted: u64) -> u64 {
     match kernel_limit() {
-        DEFAULT_HERTZ.. => DEFAULT_HERTZ,
+        limit if limit >= wanted => wanted,
         limit => (limit * 9 / 10).max(1),
     }
 }

@@ -11,7 +11,7 @@ use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
 use super::plan::Plan;
 use super::ring::{Corrections, Rings};
 use super::stream::{Body, Order, Record, Task, Totals, Way, now};
-use super::target::{LaunchError, Processes, Reaper, Requests, Scope, Signals, Target, Waited};
+use super::target::{CpuTime, LaunchError, Processes, Reaper, Requests, Scope, Signals, Target, Waited};
 use super::trace::{CallCounter, Pacing, Tracer};
 use crate::{host, threads};
 
@@ -37,6 +37,7 @@ pub struct Session<'a, O> {
     order: Order,
     corrections: Corrections,
     processes: Processes,
+    cpu_time: CpuTime,
     /// How long the tracer can do without a turn of the loop.
     until_next_look: Duration,
     /// The unwinder has found deep stacks, and there is no tracer to read them.
@@ -70,6 +71,7 @@ impl<'a, O: Observer> Session<'a, O> {
             order: Order::default(),
             corrections: Corrections::new(&plan.events, &plan.watch.scope),
             processes: Processes::new(rings.is_some() && plan.watch.scope.is_launched()),
+            cpu_time: CpuTime::default(),
             rings,
             cycles,
             until_next_look: Duration::ZERO,
@@ -103,8 +105,10 @@ impl<'a, O: Observer> Session<'a, O> {
             .map_err(LaunchError::Untraceable)?;
             self.tracer = Some(tracer);
         }
+        self.processes.census = scope.census();
+        self.cpu_time.look(scope, self.processes.alive(), starts_now);
         // A process that exits before its first sample is read can no longer be looked up.
-        if let (Scope::Tasks { processes, threads }, Some(_)) = (scope, &self.rings) {
+        if let (Scope::Tasks { processes, threads, .. }, Some(_)) = (scope, &self.rings) {
             let task = |&tid| Some(Task { pid: host::process_of(tid)?, tid });
             let bodies =
                 processes.iter().chain(threads).filter_map(task).flat_map(|task| self.processes.describe(task));
@@ -168,6 +172,7 @@ impl<'a, O: Observer> Session<'a, O> {
             if elapsed >= totals_due {
                 totals_due = elapsed + TOTALS_INTERVAL;
                 self.push_totals();
+                self.cpu_time.look(scope, self.processes.alive(), sampling);
             }
             if turn.rings_are_ready || is_batch_due {
                 self.deliver(now());
@@ -183,7 +188,11 @@ impl<'a, O: Observer> Session<'a, O> {
                 "some stacks are beyond what a ring copies, and nothing was traced; --via signal reads them whole";
             tracing.problems.push(problem.into());
         }
-        Outcome { elapsed, is_all_gone, sampled, survivors, escaped: self.processes.escaped(), tracing }
+        let escaped = self.processes.escaped();
+        // Of whole CPUs, only the forks would be known.
+        let census = if scope.is_whole_cpus() { Default::default() } else { self.processes.census };
+        let attached_cpu = (self.cpu_time.user, self.cpu_time.system);
+        Outcome { elapsed, is_all_gone, sampled, survivors, escaped, tracing, census, attached_cpu }
     }
 
     /// Sleeps for at most this long, and then handles signals, stops, hints and looks.
@@ -275,6 +284,7 @@ impl<'a, O: Observer> Session<'a, O> {
     }
 
     fn set_sampling(&mut self, is_sampling: bool) {
+        self.cpu_time.look(&self.plan.watch.scope, self.processes.alive(), is_sampling);
         if let Some(rings) = &self.rings {
             rings.set_sampling(is_sampling);
         }

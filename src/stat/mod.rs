@@ -1,5 +1,6 @@
 //! Counting for `pmcprof stat`: opens the counters, summarizes their runs, and prints the result.
 
+pub mod csv;
 mod derived;
 pub mod json;
 mod meter;

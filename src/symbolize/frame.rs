@@ -19,6 +19,8 @@ pub struct Frame {
     pub declared: Option<SourceLine>,
     /// The line that the address belongs to in this function.
     pub executing: Option<SourceLine>,
+    /// `None` if the source doesn't know how the function was compiled.
+    pub is_unoptimized: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

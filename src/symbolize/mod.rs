@@ -11,7 +11,7 @@
 //! - `dwarf`: lines, inlined functions and declarations
 //! - `jit`: the lists that JIT compilers keep of their code
 //! - `names`: the table of sources of names, and the lookups that go through it
-//! - `disasm`: instructions, for `annotate --asm` and `--calls`
+//! - `disasm`: instructions, for `annotate --asm`, for `--calls`, and to tell unoptimized code
 
 mod demangle;
 mod disasm;
@@ -24,7 +24,7 @@ mod locate;
 mod names;
 mod panics;
 
-pub use disasm::{ListingLine, entries, listing};
+pub use disasm::{ListingLine, OptimizationCheck, entries, listing};
 pub use elf::SectionData;
 pub use frame::{Frame, SourceLine};
 pub use jit::{JitFunction, JitSymbols, JitUpdate};

@@ -151,3 +151,30 @@ fn the_doctor_finds_out_by_trying() {
     assert_eq!(verdict(&contained, "a launched"), Ok(()));
     assert_contains(&scratch.sh("./forbid both pmcprof doctor").stdout, "NO   a launched program: a seccomp filter");
 }
+
+#[test]
+fn a_name_brings_the_workers_that_exist_and_the_header_has_their_whole_cpu_time() {
+    let scratch = Scratch::with("family");
+    // Longer than the kernel keeps, and like no other process's.
+    let name = format!("server-of-a-test-{}", std::process::id());
+    scratch.sh(&format!("cp family {name}"));
+    let mut server = scratch.start(&format!("./{name}"));
+    server.line();
+    let by_name = scratch.record(&format!("-e cpu-clock:u -p {name} --duration 300ms"));
+    assert_contains(&by_name.summary, &format!("{name} is processes "));
+    let by_id = scratch.record(&format!("-e cpu-clock:u -p {} --duration 1s", server.pid()));
+    assert_contains(&by_id.summary, "also watching 2 descendants");
+    assert_contains(&by_id.summary, "3 threads in 3 processes");
+    assert!(by_name.weight("serve") > 0 && by_id.weight("serve") > 0);
+
+    let time = |key: &str| by_id.json[key].as_u64().unwrap_or_else(|| panic!("no {key}: {}", by_id.summary));
+    assert!(time("cpu_ns") > 2 * by_id.figure("weight") && time("system_ns") > time("user_ns"), "{}", by_id.summary);
+    assert!(time("cpu_ns").abs_diff(by_id.figure("count")) < time("cpu_ns") / 4, "{}", by_id.summary);
+    assert_contains(&by_id.summary, "it was in the kernel, which was not sampled; leave out :u");
+
+    let alone = scratch.record(&format!("-p {} --no-existing-children --duration 100ms", server.pid()));
+    assert_eq!(alone.weight("serve"), 0);
+    let mistyped = scratch.try_sh("pmcprof run -p Server-of-a-tes --duration 10ms");
+    assert_eq!(mistyped.code, Some(125));
+    assert_contains(&mistyped.stderr, "did you mean server-of-a-tes?");
+}

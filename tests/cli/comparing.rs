@@ -72,3 +72,30 @@ fn a_reversed_flame_graph_starts_from_the_leaves() {
     };
     assert_eq!([count("", "main"), count("--reverse", "main"), count("--reverse", "large")], [1, 3, 1]);
 }
+
+#[test]
+fn the_gate_fails_a_program_that_has_come_to_sleep() {
+    let scratch = Scratch::new();
+    for (name, seconds) in [("old", 0.2), ("same", 0.2), ("new", 1.0)] {
+        scratch.sh(&format!("pmcprof run -r 3 -F 9973 -o {name} sleep {seconds}"));
+    }
+    assert_contains(&scratch.sh("pmcprof diff old same --fail-above 50").stdout, "[elapsed]");
+    let gate = scratch.try_sh("pmcprof diff old new --fail-above 50 --format json");
+    let elapsed = &serde_json::from_str::<serde_json::Value>(&gate.stdout).unwrap()["elapsed"];
+    assert_eq!((gate.code, &elapsed["failed"]), (Some(1), &true.into()), "{elapsed}");
+    assert!((elapsed["change"].as_f64().unwrap() / 0.8e9 - 1.0).abs() < 0.3, "{elapsed}");
+    // The first release stored only the sum of its runs' times.
+    assert!(scratch.json("pmcprof diff $F/v1/old.out $F/v1/new.out --format json")["elapsed"]["new"].is_number());
+}
+
+#[test]
+fn single_runs_fail_the_gate_only_beyond_what_noise_can_do() {
+    let scratch = Scratch::with("split");
+    for (name, seconds) in [("old", 0.3), ("slower", 0.45), ("much-slower", 1.2)] {
+        scratch.sh(&format!("pmcprof run -o {name} ./split callers {seconds}"));
+    }
+    // Without the elapsed time, which a busy machine can stretch at will.
+    let gate = |new| scratch.try_sh(&format!("pmcprof diff old {new} --fail-above 5 --time 0.."));
+    assert_eq!([gate("slower").code, gate("much-slower").code], [Some(0), Some(1)], "{}", gate("slower").stdout);
+    assert_contains(&gate("slower").stdout, "Can't tell: more than 5% worse here: [total]");
+}

@@ -39,13 +39,31 @@ pub struct Scratch {
 pub struct Finished {
     pub code: Option<i32>,
     pub stdout: String,
+    /// With each of the summary's notes on one line.
     pub stderr: String,
+    /// The same as it was printed.
+    pub screen: String,
+}
+
+fn unwrapped(screen: &str) -> String {
+    let (mut text, mut is_prose) = (String::new(), false);
+    for line in screen.split_inclusive('\n') {
+        match line.strip_prefix("      ").filter(|_| is_prose) {
+            Some(rest) => text.replace_range(text.len() - 1.., &format!(" {rest}")),
+            None => {
+                is_prose = !line.trim().is_empty() && !line.starts_with(' ');
+                text += line;
+            }
+        }
+    }
+    text
 }
 
 impl From<Output> for Finished {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).expect("output is UTF-8");
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        let screen = text(output.stderr);
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: unwrapped(&screen), screen }
     }
 }
 
@@ -195,7 +213,7 @@ impl Scratch {
 
     #[track_caller]
     pub fn await_stderr(&self, text: &str) {
-        eventually(text, || self.read("stderr").contains(text));
+        eventually(text, || unwrapped(&self.read("stderr")).contains(text));
     }
 }
 

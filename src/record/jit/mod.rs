@@ -78,7 +78,7 @@ fn name(builder: &mut Builder, location: LocationId, function: &JitFunction, add
     builder.set_frames(
         location,
         module,
-        &[NamedFrame { function: &function.name, distinction: "", declared, executing }],
+        &[NamedFrame { function: &function.name, declared, executing, ..NamedFrame::default() }],
     );
 }
 

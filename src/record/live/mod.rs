@@ -12,7 +12,7 @@ use super::{Feed, Source};
 use crate::profile::{self, End, Note, NoteKind};
 use crate::sampler::ring::Rings;
 use crate::sampler::stream::{Hint, Record};
-use crate::sampler::target::{Ending, Signals, Target};
+use crate::sampler::target::{Census, Ending, Signals, Target};
 use crate::sampler::{Backlog, CallCounter, Observer, Outcome, Plan, Session, Status};
 
 /// The counters end a moment before their process can be waited for.
@@ -124,10 +124,15 @@ impl<L: Listener> Link<'_, L> {
         let is_launched = plan.watch.scope.is_launched();
         let patience = if outcome.is_all_gone && is_launched { EXIT_PATIENCE } else { Duration::ZERO };
         let ending = target.as_mut().and_then(|target| signals.wait(target, patience));
-        let Ending { user, system, signal, .. } = ending.filter(|_| is_launched).unwrap_or_default();
+        let own_ending = ending.filter(|_| is_launched);
+        let (user, system) = own_ending.map_or(outcome.attached_cpu, |ending| (ending.user, ending.system));
         let [elapsed_ns, user_ns, system_ns] = [outcome.elapsed, user, system].map(|time| time.as_nanos() as u64);
-        let is_cut_short = is_launched && (signals.was_interrupted() || signal.is_some());
-        self.feed.end_run(End { elapsed_ns, user_ns, system_ns }, is_cut_short);
+        let (exit_code, signal) =
+            (own_ending.map(|ending| ending.exit_code), own_ending.and_then(|ending| ending.signal));
+        let preemptions = own_ending.map(|ending| ending.preemptions);
+        let Census { threads, processes } = outcome.census;
+        let end = End { elapsed_ns, user_ns, system_ns, exit_code, signal, threads, processes, preemptions };
+        self.feed.end_run(&end, is_launched && (signals.was_interrupted() || signal.is_some()));
         notes(&outcome, request.schedule.paused).into_iter().for_each(|note| self.feed.note(note));
         let target = target.filter(|_| ending.is_none());
         Ok(Run { plan, outcome, ending: ending.unwrap_or_default(), target, stack_bytes, next_failure: None })

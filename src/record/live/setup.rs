@@ -80,6 +80,7 @@ impl Setup {
             KernelSymbols::read_ahead();
         }
         let mut header = header(request.words.clone(), &self.plan);
+        header.is_partly_paused = !request.schedule.samples_from_exec();
         header.events.extend(request.counted.iter().flat_map(|counted| counted.names()).map(|name| EventInfo {
             name: format!("calls of {name}"),
             period: 1,
@@ -143,6 +144,7 @@ fn header(mut command: Vec<String>, plan: &Plan) -> Header {
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         architecture: std::env::consts::ARCH.into(),
         recorder: concat!("pmcprof ", env!("CARGO_PKG_VERSION")).into(),
+        is_partly_paused: false,
         covers_whole_cpus: matches!(plan.watch.scope, Scope::Everything),
     }
 }

@@ -1,27 +1,18 @@
-//! One function's cost by source line and by instruction.
+//! One function's cost by source line and by instruction, with that of the bodies that are written in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::call_tree::{Granularity, Item};
+use super::call_tree::{CallTree, Granularity, Item};
 use super::costs::{self, Cost};
+use super::lookup::Family;
 use super::ratios::{self, Rate, Ratio};
 use super::view::View;
-use crate::profile::search::{self, Query};
-use crate::profile::{EventId, FileId, FunctionId, LocationId};
-
-const MOST_CHOICES: usize = 8;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ChoiceError {
-    #[error("no sample is in a function called '{0}'")]
-    Unknown(String),
-    #[error("'{0}' may mean {1}; give one of those")]
-    Ambiguous(String, String),
-}
+use crate::profile::{EventId, FileId, LocationId, Tally, name_parts};
 
 pub struct Annotation<'a> {
     pub view: &'a View<'a>,
-    pub function: FunctionId,
+    pub family: Family,
+    /// Of the whole family.
     pub cost: Cost,
     /// By file and line.
     pub lines: BTreeMap<(FileId, u32), Cost>,
@@ -33,27 +24,34 @@ pub struct Annotation<'a> {
 }
 
 impl<'a> Annotation<'a> {
-    pub fn new(view: &'a View<'a>, query: &Query) -> Result<Self, ChoiceError> {
+    pub fn new(view: &'a View<'a>, family: Family) -> Self {
         let profile = view.profile;
-        let (function, cost) = choose(view, query)?;
-        let line = |item| match item {
-            Item::Line(frame) if frame.function == function => Some((frame.file, frame.line)),
-            _ => None,
-        };
+        let is_member = |item: Item| item.function().filter(|function| family.members.contains(function)).map(drop);
+        let cost_in =
+            |tree: &CallTree| costs::ranked(tree, is_member).pop().map_or_else(Cost::default, |(_, cost)| cost);
         let is_in_function = |location: LocationId| {
-            profile.frames_shown(location, !view.options.no_inline).iter().any(|frame| frame.function == function)
+            profile
+                .frames_shown(location, !view.options.no_inline)
+                .iter()
+                .any(|frame| family.members.contains(&frame.function))
         };
         let address = |item| match item {
             Item::Location(location) if is_in_function(location) => Some(profile.locations[location].address),
             _ => None,
         };
-        let lines_of =
-            |event| costs::ranked(&view.tree_of_event(event, Granularity::Lines, |_| true), line).into_iter().collect();
+        let lines_of = |event| by_line(view, &view.tree_of_event(event, Granularity::Lines, |_| true), &family);
         let (lines, ratios) = (lines_of(view.options.event), ratios::all(view));
         let lines_by_event =
             view.measured_events().filter(|_| !ratios.is_empty()).map(|event| (event, lines_of(event))).collect();
         let addresses = costs::ranked(&view.tree_of(Granularity::Locations, |_| true), address).into_iter().collect();
-        Ok(Self { view, function, cost, lines, addresses, ratios, lines_by_event })
+        let cost = cost_in(&view.tree);
+        Self { view, family, cost, lines, addresses, ratios, lines_by_event }
+    }
+
+    /// In the family's own code.
+    pub fn rate(&self, ratio: &Ratio) -> Option<Rate> {
+        let own = |event| Some(self.lines_by_event.get(&event)?.values().map(|cost| cost.own).sum());
+        ratio.given(self.view, |event| own(event).unwrap_or_default())
     }
 
     pub fn rate_of_line(&self, ratio: &Ratio, line: (FileId, u32)) -> Option<Rate> {
@@ -71,27 +69,24 @@ impl<'a> Annotation<'a> {
     }
 }
 
-/// The one sampled function that `query` means.
-fn choose(view: &View<'_>, query: &Query) -> Result<(FunctionId, Cost), ChoiceError> {
-    let profile = view.profile;
-    let fit = |&(index, cost): &(FunctionId, Cost)| {
-        let function = &profile.functions[index];
-        let places = [profile.module_of(index).path.as_str(), &profile.files[function.file]];
-        let fits = [function.name.clone(), view.names.qualified(index)].map(|name| query.fit(&name, &places));
-        Some((fits.into_iter().flatten().min()?, (index, cost)))
+fn by_line(view: &View<'_>, tree: &CallTree, family: &Family) -> BTreeMap<(FileId, u32), Cost> {
+    let line = |item| match item {
+        Item::Line(frame) if family.members.contains(&frame.function) => Some((frame.file, frame.line)),
+        _ => None,
     };
-    let choice = |&(index, _): &(FunctionId, Cost)| {
-        let name = view.name(Item::Function(index));
-        let has_namesake =
-            view.functions.iter().any(|&(other, _)| other != index && view.name(Item::Function(other)) == name);
-        if has_namesake { format!("'{}:{name}'", view.module_name(index)) } else { format!("'{name}'") }
-    };
-    match &*search::best(view.functions.iter().filter(|(_, cost)| cost.total.samples > 0).filter_map(fit)) {
-        [] => Err(ChoiceError::Unknown(query.text.clone())),
-        [only] => Ok(*only),
-        several => Err(ChoiceError::Ambiguous(
-            query.text.clone(),
-            several.iter().take(MOST_CHOICES).map(choice).collect::<Vec<_>>().join(" or "),
-        )),
+    let mut lines: BTreeMap<_, Cost> = costs::ranked(tree, line).into_iter().collect();
+    let is_body = |&function| name_parts::written_in(&view.profile.functions[function].name).is_some();
+    if family.members.iter().any(is_body) {
+        // A closure's cost belongs to its own lines, and not also to the line that drives it, such as `.sum()`.
+        lines.values_mut().for_each(|cost| cost.total = Tally::default());
+        let mut innermost = vec![None];
+        for node in &tree.nodes[1..] {
+            let place = line(node.item).or(innermost[node.parent]);
+            innermost.push(place);
+            if let Some(cost) = place.and_then(|place| lines.get_mut(&place)) {
+                cost.total += node.own;
+            }
+        }
     }
+    lines
 }

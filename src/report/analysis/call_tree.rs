@@ -17,6 +17,17 @@ pub enum Item {
     Location(LocationId),
     /// The time that the parent function spent off the CPU.
     Waiting,
+    /// Stands for frames that are too deep to draw.
+    Deeper,
+}
+
+impl Item {
+    pub fn function(self) -> Option<FunctionId> {
+        match self {
+            Self::Function(function) | Self::Line(Frame { function, .. }) => Some(function),
+            _ => None,
+        }
+    }
 }
 
 /// What a tree's nodes stand for.
@@ -114,15 +125,30 @@ impl CallTree {
     /// The tree with each stack upside down, so that the leaves are next to the root. Branches that weigh less than
     /// `thinnest` are merged into their parent. `None` if it would have more than `most_nodes`.
     pub fn reversed(&self, thinnest: u64, most_nodes: usize) -> Option<Self> {
-        let leaves = self.nodes.iter().enumerate().filter(|(_, node)| node.own.samples > 0);
+        self.upward_from(self.leaves().collect(), |item| item, thinnest, most_nodes)
+    }
+
+    /// The nodes with a self cost, and that cost.
+    pub fn leaves(&self) -> impl Iterator<Item = (usize, Tally)> {
+        self.nodes.iter().enumerate().filter(|(_, node)| node.own.samples > 0).map(|(index, node)| (index, node.own))
+    }
+
+    /// Like [`Self::reversed`], for costs that start at any nodes. `first` gives the item that such a node is shown as.
+    pub fn upward_from(
+        &self,
+        starts: Vec<(usize, Tally)>,
+        first: impl Fn(Item) -> Item,
+        thinnest: u64,
+        most_nodes: usize,
+    ) -> Option<Self> {
         let mut nodes = vec![Node::new(Item::Root, 0)];
         // Each entry is a new node and its samples. A sample comes with the old node that holds its next frame.
-        let mut pending = vec![(0, leaves.map(|(index, node)| (index, node.own)).collect::<Vec<_>>())];
+        let mut pending = vec![(0, starts)];
         while let Some((parent, mut samples)) = pending.pop() {
-            samples.sort_unstable_by_key(|&(at, _)| self.nodes[at].item);
-            for branch in samples.chunk_by(|a, b| self.nodes[a.0].item == self.nodes[b.0].item) {
-                let (item, tally) =
-                    (self.nodes[branch[0].0].item, branch.iter().map(|&(_, tally)| tally).sum::<Tally>());
+            let item_of = |at: usize| if parent == 0 { first(self.nodes[at].item) } else { self.nodes[at].item };
+            samples.sort_unstable_by_key(|&(at, _)| item_of(at));
+            for branch in samples.chunk_by(|a, b| item_of(a.0) == item_of(b.0)) {
+                let (item, tally) = (item_of(branch[0].0), branch.iter().map(|&(_, tally)| tally).sum::<Tally>());
                 if item == Item::Root || parent != 0 && tally.weight < thinnest {
                     nodes[parent].own += tally;
                     continue;
@@ -136,6 +162,45 @@ impl CallTree {
             }
         }
         Some(Self::summed(nodes))
+    }
+
+    /// The tree without the frames beyond `depth`. Their cost goes to their innermost functions, on top of [`Item::Deeper`].
+    pub fn cut_at(&self, depth: usize) -> Self {
+        let (mut nodes, mut known) = (vec![Node::new(Item::Root, 0)], FxHashMap::default());
+        // For each old node, its depth and the new node of its nearest ancestor that stays, itself included.
+        let mut kept = vec![(0, 0)];
+        for node in &self.nodes[1..] {
+            let (parent_depth, parent) = kept[node.parent];
+            let mut child = |parent: usize, item| {
+                *known.entry((parent, item)).or_insert_with(|| {
+                    nodes.push(Node::new(item, parent));
+                    nodes.len() - 1
+                })
+            };
+            let holder = match parent_depth < depth {
+                true => child(parent, node.item),
+                false if node.own.samples == 0 => parent,
+                false => {
+                    let marker = child(parent, Item::Deeper);
+                    child(marker, node.item)
+                }
+            };
+            nodes[holder].own += node.own;
+            kept.push((parent_depth + 1, if parent_depth < depth { holder } else { parent }));
+        }
+        Self::summed(nodes)
+    }
+
+    /// The weight that reaches each depth, from the root's on.
+    pub fn weights_by_depth(&self) -> Vec<u64> {
+        let (mut depths, mut weights) = (vec![0], vec![self.total().weight]);
+        for node in &self.nodes[1..] {
+            let depth = depths[node.parent] + 1;
+            depths.push(depth);
+            weights.resize(weights.len().max(depth + 1), 0);
+            weights[depth] = weights[depth].saturating_add(node.total.weight);
+        }
+        weights
     }
 
     /// Works out the totals, and sorts the children by them.

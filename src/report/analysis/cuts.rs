@@ -23,7 +23,7 @@ pub fn notes(view: &View<'_>, notable: f64) -> Vec<String> {
     }
     let outermost = profile.fold_stacks(None, |outer, location| outer.or(Some(location)));
     let (mut causes, mut total, mut cut) = (FxHashMap::<(ModuleId, CutReason), Cause>::default(), 0.0, 0.0);
-    for (key, tally) in profile.tallies.iter().filter(|(key, _)| key.event == view.options.event) {
+    for (key, tally) in profile.recorded_tallies().iter().filter(|(key, _)| key.event == view.options.event) {
         total += tally.weight as f64;
         let Some(location) = outermost[key.stack].filter(|_| profile.stacks[key.stack].is_cut) else { continue };
         cut += tally.weight as f64;

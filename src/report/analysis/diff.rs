@@ -2,17 +2,23 @@
 
 use rustc_hash::FxHashMap;
 
-use super::notes;
 use super::statistics::{Change, Observations};
-use super::view::View;
-use crate::profile::{FunctionId, Note, NoteKind, Profile, RunId, Tally};
+use super::view::{Sort, View};
+use super::{costs, notes};
+use crate::profile::{FunctionId, Note, NoteKind, Profile, Quantity, RunId, Table, Tally};
 
 /// The chance that any interval of a comparison misses its true change.
 const RISK: f64 = 0.05;
-/// The part of `RISK` that the total's interval gets. The functions' intervals share the rest.
+/// The part of `RISK` that the total's interval gets, as does the elapsed time's. The functions' intervals share the rest.
 const TOTAL_PART_OF_RISK: f64 = 0.2;
 /// A function can fail the gate only if it has at least this share of the new total.
 const LEAST_GATED_SHARE: f64 = 0.02;
+/// With single runs, a time has to rise by this factor to fail the gate. Two runs of one build can differ by nearly that.
+pub const SINGLE_RUN_FACTOR: f64 = 2.0;
+/// And a function has to rise by this share of the old total.
+const SINGLE_RUN_SHARE: f64 = 0.15;
+/// Elapsed time is given the error of a clock that ticks once in this many nanoseconds.
+const ELAPSED_RESOLUTION: f64 = 1e6;
 
 /// The runs of a sum that are compared.
 pub struct Sides {
@@ -39,11 +45,26 @@ impl Sides {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Total,
+    Elapsed,
+    Function(FunctionId),
+}
+
+/// How a row fares under `--fail-above`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gate {
+    Passed,
+    /// It is over the limit, but by no more than single runs can differ.
+    Undecided,
+    Failed,
+}
+
 pub struct Row {
-    /// `None` for the total.
-    pub function: Option<FunctionId>,
+    pub subject: Subject,
     pub change: Change,
-    pub fails: bool,
+    pub gate: Gate,
 }
 
 pub struct Comparison<'a> {
@@ -54,6 +75,8 @@ pub struct Comparison<'a> {
     /// The percentage above which a change fails.
     pub limit: Option<f64>,
     pub total: Row,
+    /// Where the event is a clock, and whole runs of a launched program are compared.
+    pub elapsed: Option<Row>,
     /// Real changes first, and the largest first.
     pub functions: Vec<Row>,
 }
@@ -61,16 +84,7 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     pub fn new(view: &'a View<'a>, sides: &'a Sides, names: [String; 2], limit: Option<f64>) -> Self {
         let profile = view.profile;
-        let mut costs: FxHashMap<FunctionId, FxHashMap<RunId, f64>> = FxHashMap::default();
-        let mut totals = profile.runs.map(|_| Tally::default());
-        for &(key, tally) in view.tallies() {
-            let run = profile.threads[key.thread].run;
-            totals[run] += tally;
-            if let Some(leaf) = profile.leaf(key.stack) {
-                let function = profile.function_at(leaf, !view.options.no_inline);
-                *costs.entry(function).or_default().entry(run).or_default() += tally.weight as f64;
-            }
-        }
+        let (costs, totals) = costs_by_run(view);
         let sample_weight = |all: Tally| (all.weight > 0).then(|| all.weight_squared / all.weight as f64);
         let weights = [&sides.old, &sides.new].map(|runs| {
             let own = sample_weight(runs.iter().map(|&run| totals[run]).sum());
@@ -91,36 +105,57 @@ impl<'a> Comparison<'a> {
             counted.max(totals[run].weight) as f64
         };
         let total = change(&run_total, RISK * TOTAL_PART_OF_RISK);
-        let exceeds =
-            |change: &Change| limit.is_some_and(|limit| change.amount() - change.margin > change.old * limit / 100.0);
+        let varies = view.event().is_time() || view.event().quantity() == Some(Quantity::Cycles);
+        let is_single = varies && sides.old.len() == 1 && sides.new.len() == 1;
+        let gate = |change: &Change| match change.new - change.margin {
+            least if limit.is_none_or(|limit| least <= change.old * (1.0 + limit / 100.0)) => Gate::Passed,
+            least if is_single && least <= change.old * SINGLE_RUN_FACTOR => Gate::Undecided,
+            _ => Gate::Failed,
+        };
 
+        let all_costs = costs.values().flat_map(|by_run| by_run.values()).sum::<f64>().max(1.0);
         let row = |(&function, by_run): (&FunctionId, &FxHashMap<RunId, f64>)| {
             // Sharing the risk mostly by size keeps a thousand small functions from hiding a change in a large one.
-            let share = by_run.values().sum::<f64>() / view.tree.total().weight.max(1) as f64;
-            let risk = RISK * (1.0 - TOTAL_PART_OF_RISK) * (0.8 * share + 0.2 / costs.len() as f64);
+            let share = by_run.values().sum::<f64>() / all_costs;
+            let risk = RISK * (1.0 - 2.0 * TOTAL_PART_OF_RISK) * (0.8 * share + 0.2 / costs.len() as f64);
             let change = change(&|run| by_run.get(&run).copied().unwrap_or(0.0), risk);
             // A new function may be an old one renamed, unless the total rose too.
-            let is_comparable = change.old > 0.0 || total.amount() > total.margin;
-            let fails = exceeds(&change) && is_comparable && change.new >= LEAST_GATED_SHARE * total.new;
-            Row { function: Some(function), change, fails }
+            let has_risen = total.amount() > total.margin;
+            let gate = match gate(&change) {
+                _ if change.old == 0.0 && !has_risen || change.new < LEAST_GATED_SHARE * total.new => Gate::Passed,
+                // One hiccup of the machine can double a small function, but adds little to the total.
+                Gate::Failed if is_single && change.amount() < SINGLE_RUN_SHARE * total.old => Gate::Undecided,
+                gate => gate,
+            };
+            Row { subject: Subject::Function(function), change, gate }
         };
         let mut functions: Vec<_> = costs.iter().map(row).filter(|row| row.change.old + row.change.new > 0.0).collect();
         functions.sort_by(|a, b| {
             let by_size = b.change.amount().abs().total_cmp(&a.change.amount().abs());
-            b.change.is_real().cmp(&a.change.is_real()).then(by_size).then(a.function.cmp(&b.function))
+            b.change.is_real().cmp(&a.change.is_real()).then(by_size).then(a.subject.cmp(&b.subject))
         });
-        Self {
-            view,
-            sides,
-            names,
-            limit,
-            total: Row { function: None, change: total, fails: exceeds(&total) },
-            functions,
-        }
+        let row = |subject, change| Row { subject, change, gate: gate(&change) };
+        let elapsed = elapsed_change(view, sides).map(|change| row(Subject::Elapsed, change));
+        Self { view, sides, names, limit, total: row(Subject::Total, total), elapsed, functions }
     }
 
-    pub fn fails(&self) -> bool {
-        self.total.fails || self.functions.iter().any(|row| row.fails)
+    /// The total and the elapsed time.
+    pub fn overall_rows(&self) -> impl Iterator<Item = &Row> {
+        [&self.total].into_iter().chain(&self.elapsed)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.overall_rows().chain(&self.functions)
+    }
+
+    /// The worst of all rows.
+    pub fn gate(&self) -> Gate {
+        self.rows().map(|row| row.gate).max().unwrap_or(Gate::Passed)
+    }
+
+    /// Whether functions are compared with what they call.
+    pub fn is_inclusive(&self) -> bool {
+        self.view.options.sort == Some(Sort::Total)
     }
 
     /// Whether it is known how much runs vary.
@@ -131,7 +166,7 @@ impl<'a> Comparison<'a> {
     pub fn notes(&self) -> Vec<String> {
         let spread = match (self.sides.old.len(), self.sides.new.len()) {
             (1, 1) => Some(
-                "with single runs only sampling error is known, and not how much runs vary; record both with --repeat 5",
+                "single runs can't tell how much runs vary, so ± is only the sampling error; record both with --repeat 5",
             ),
             (1, _) | (_, 1) => Some(
                 "one profile has a single run, which is taken to vary as the other's do; record both with --repeat 5",
@@ -142,7 +177,47 @@ impl<'a> Comparison<'a> {
     }
 }
 
+type CostsByRun = FxHashMap<FunctionId, FxHashMap<RunId, f64>>;
+
+/// Each function's cost in each run, and each run's samples.
+fn costs_by_run(view: &View<'_>) -> (CostsByRun, Table<RunId, Tally>) {
+    let (profile, mut costs) = (view.profile, CostsByRun::default());
+    let mut tallies = profile.runs.map(|_| Vec::new());
+    view.tallies().for_each(|&(key, tally)| tallies[profile.threads[key.thread].run].push((key, tally)));
+    let totals = tallies.map(|tallies| tallies.iter().map(|&(_, tally)| tally).sum());
+    for (run, tallies) in tallies.entries() {
+        let mut add =
+            |function, tally: Tally| *costs.entry(function).or_default().entry(run).or_default() += tally.weight as f64;
+        if view.options.sort == Some(Sort::Total) {
+            let by_function = costs::by_function(&view.tree_of_tallies(tallies.clone()));
+            by_function.into_iter().for_each(|(function, cost)| add(function, cost.total));
+        } else {
+            let leaves = tallies.iter().filter_map(|&(key, tally)| Some((profile.leaf(key.stack)?, tally)));
+            leaves.for_each(|(leaf, tally)| add(profile.function_at(leaf, !view.options.no_inline), tally));
+        }
+    }
+    (costs, totals)
+}
+
+fn elapsed_change(view: &View<'_>, sides: &Sides) -> Option<Change> {
+    let profile = view.profile;
+    let side = |runs: &[RunId]| {
+        let time = |&run: &RunId| profile.runs[run].elapsed_ns.filter(|&time| time > 0).map(|time| time as f64);
+        let mut costs: Vec<_> = runs.iter().map(time).collect::<Option<_>>()?;
+        // An older file gives each run the mean, which says nothing of their spread.
+        costs.dedup();
+        Some(Observations { costs, sample_weight: ELAPSED_RESOLUTION })
+    };
+    let (old, new) = side(&sides.old).zip(side(&sides.new))?;
+    (view.event().is_time() && profile.filtered_by.is_none())
+        .then(|| Change::between(&old, &new, RISK * TOTAL_PART_OF_RISK))
+}
+
 impl Row {
+    pub fn function(&self) -> Option<FunctionId> {
+        if let Subject::Function(function) = self.subject { Some(function) } else { None }
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.change.is_real() {
             false => Verdict::Noise,

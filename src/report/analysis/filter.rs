@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex_lite::{Regex, RegexBuilder};
 
 use super::text::quoted;
-use crate::profile::{Note, NoteKind, Profile, Table, TallyKey, Thread, folded_names};
+use crate::profile::{FunctionId, Note, NoteKind, Profile, Table, TallyKey, Thread, folded_names, search};
 
 /// A regular expression for function names. A name that is typed in full matches too, brackets and all.
 #[derive(Clone, Debug)]
@@ -75,6 +75,7 @@ impl Filter {
         drop(tests);
         (profile.tallies, profile.timeline) = (tallies, timeline);
         profile.filtered_by = (!flags.is_empty()).then(|| flags.join(" "));
+        profile.time = self.time.clone().map(|(range, _)| range);
         profile.notes.splice(..0, notes.into_iter().map(|text| Note::new(NoteKind::Filter, text)));
     }
 
@@ -109,29 +110,46 @@ impl Filter {
     }
 }
 
-/// Matches the samples that have a frame which any of `patterns` matches.
-fn by_stack(profile: &Profile, flag: &str, patterns: &[Pattern], keeps_matches: bool) -> Option<Test<'static>> {
-    let Pattern(first) = patterns.first()?;
+/// Which functions any of `patterns` matches.
+pub fn matching_functions(profile: &Profile, patterns: &[Pattern]) -> Table<FunctionId, bool> {
     let is_match = |name: &str| patterns.iter().any(|Pattern(regex)| regex.as_str() == name || regex.is_match(name));
     let has_matching_twin =
         |name: &str| folded_names::split(name).is_some_and(|(twins, _)| twins.into_iter().any(is_match));
-    let functions = profile.functions.map(|function| is_match(&function.name) || has_matching_twin(&function.name));
+    profile.functions.map(|function| is_match(&function.name) || has_matching_twin(&function.name))
+}
+
+/// As the user typed them.
+pub fn flags(flag: &str, patterns: &[Pattern]) -> String {
+    patterns.iter().map(|Pattern(regex)| format!("{flag} {}", quoted(regex.as_str()))).collect::<Vec<_>>().join(" ")
+}
+
+/// For a pattern that matches nothing.
+pub fn advice(profile: &Profile, Pattern(regex): &Pattern) -> String {
+    let names = || profile.functions.iter().map(|function| function.name.as_str());
+    let caseless = RegexBuilder::new(regex.as_str()).case_insensitive(true).build().ok();
+    if let Some(name) = caseless.and_then(|regex| names().find(|name| regex.is_match(name))) {
+        return format!("letter case matters, and there is {name}");
+    }
+    match &*search::similar(regex.as_str(), names()) {
+        [] => "it is a regular expression for the full names of functions".into(),
+        similar => format!("did you mean {}?", similar.join(" or ")),
+    }
+}
+
+/// Matches the samples that have a frame which any of `patterns` matches.
+fn by_stack(profile: &Profile, flag: &str, patterns: &[Pattern], keeps_matches: bool) -> Option<Test<'static>> {
+    let first = patterns.first()?;
+    let functions = matching_functions(profile, patterns);
     let has_match = |location| profile.frames(location).iter().any(|frame| functions[frame.function]);
     let locations: Table<_, _> = profile.locations.ids().map(has_match).collect();
     let stacks = profile.fold_stacks(false, |outer, location| outer || locations[location]);
-    let caseless =
-        RegexBuilder::new(first.as_str()).case_insensitive(true).build().ok().filter(|_| !functions.contains(&true));
-    let near = caseless.and_then(|regex| profile.functions.iter().find(|function| regex.is_match(&function.name)));
     Some(Test {
-        flag: patterns
-            .iter()
-            .map(|Pattern(regex)| format!("{flag} {}", quoted(regex.as_str())))
-            .collect::<Vec<_>>()
-            .join(" "),
+        flag: flags(flag, patterns),
         matches: Box::new(move |key| stacks[key.stack]),
         keeps_matches,
-        advice: near.map_or("it is a regular expression for the full names of functions".into(), |function| {
-            format!("letter case matters, and there is {}", function.name)
-        }),
+        advice: match functions.contains(&true) {
+            true => "the function is only in other samples".into(),
+            false => advice(profile, first),
+        },
     })
 }

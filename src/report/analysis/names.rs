@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shorten;
-use crate::profile::{FunctionId, Profile, Table, last_parts};
+use crate::profile::{FunctionId, Profile, Table, last_parts, name_parts};
 
 const COMFORTABLE_LENGTH: usize = 60;
 /// If it takes a longer name than this to tell two functions apart, they are numbered instead.
@@ -26,6 +26,11 @@ impl FunctionNames {
 
     pub fn name(&self, function: FunctionId) -> &str {
         &self.names[function]
+    }
+
+    /// The suffix of [`Self::qualified`].
+    pub fn qualifier(&self, function: FunctionId) -> &str {
+        &self.qualifiers[function]
     }
 
     pub fn qualified(&self, function: FunctionId) -> String {
@@ -65,7 +70,12 @@ fn qualifiers(profile: &Profile) -> Table<FunctionId, String> {
     for (index, function) in profile.functions.entries() {
         namesakes.entry((function.name.as_str(), profile.modules[function.module].name())).or_default().push(index);
     }
-    let mut qualifiers = profile.functions.map(|_| String::new());
+    let mut qualifiers = profile.functions.map(|function| {
+        // Debug info that has only lines gives names such as `next`, and then the place says whose they are.
+        let (name, file) = (&function.name, last_parts(&profile.files[function.file], 1));
+        let is_bare = name_parts::is_anonymous(name) || file.ends_with(".rs") && name_parts::words(name).len() == 1;
+        if is_bare && function.line != 0 { format!(" ({file}:{})", function.line) } else { String::new() }
+    });
     for group in namesakes.into_values().filter(|group| group.len() > 1) {
         let place = |index: FunctionId, path_parts: usize, with_line: bool| {
             let function = &profile.functions[index];

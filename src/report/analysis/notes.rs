@@ -37,7 +37,7 @@ const CHECKS: [(NoteKind, Check); 9] = [
 /// The notes that follow from the figures, and then those that the profile holds. Each is one line and safe to print.
 pub fn all(view: &View<'_>) -> Vec<Note> {
     let profile = view.profile;
-    let mut notes = Vec::from_iter(hidden(view).map(|text| Note::new(NoteKind::Filter, text)));
+    let mut notes: Vec<_> = filters(view).into_iter().map(|text| Note::new(NoteKind::Filter, text)).collect();
     for event in view.measured_events() {
         let subject = Subject { profile, event: profile.event(event), summary: &profile.summaries[event] };
         let name = &subject.event.name;
@@ -58,8 +58,16 @@ pub fn texts(view: &View<'_>) -> Vec<String> {
     all(view).into_iter().map(|note| note.text).collect()
 }
 
-/// What the filters hid, if there are any.
-pub fn hidden(view: &View<'_>) -> Option<String> {
+/// What the filters did, if there are any.
+pub fn filters(view: &View<'_>) -> Vec<String> {
+    let moved = view.profile.hidden_by.as_ref().map(|flags| {
+        let percent = 100.0 * view.share(view.profile.summaries[view.options.event].moved.weight);
+        format!("{flags} left frames out, and gave their self cost, {percent:.1}% of the total, to their callers")
+    });
+    hidden(view).into_iter().chain(moved).collect()
+}
+
+fn hidden(view: &View<'_>) -> Option<String> {
     let (flags, all) = (view.profile.filtered_by.as_ref()?, view.profile.summaries[view.options.event].sampled);
     let hidden = view.hidden();
     Some(format!(
@@ -236,7 +244,9 @@ fn missing_names(view: &View<'_>) -> Option<String> {
     let advice = match module.kind() {
         _ if view.share(weight) < NOTABLE => return None,
         ModuleKind::File if !is_unnamed => {
-            return Some(format!("{name} has no debug info, so inlined functions are hidden; {cargo}"));
+            return Some(format!(
+                "{name} has no debug info, so inlined functions are hidden; use `cargo pmcprof`, or {cargo}"
+            ));
         }
         ModuleKind::File if module.built_by_rustc => format!("{cargo}, and remove any strip setting"),
         ModuleKind::File if name == "[vdso]" => return None,

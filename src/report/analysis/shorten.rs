@@ -1,6 +1,7 @@
 //! Shorter forms of a C++ or Rust name.
 
 use crate::profile::folded_names;
+use crate::profile::name_parts::operator_length;
 
 /// Paths inside brackets lose their qualifiers in every form. The forms differ in how many levels
 /// of template arguments they keep, and the last also drops the parameters.
@@ -34,16 +35,6 @@ fn folded_forms(twins: &[&str], more: usize) -> Vec<String> {
         }
     }
     forms
-}
-
-/// The length of the `operator<<` or `->` that `rest` starts with, whose brackets aren't brackets.
-fn operator_length(rest: &str) -> Option<usize> {
-    const SYMBOLS: [&str; 12] = ["<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "<", ">"];
-    if rest.starts_with("->") {
-        return Some(2);
-    }
-    let symbol = rest.strip_prefix("operator")?;
-    Some("operator".len() + SYMBOLS.iter().find(|known| symbol.starts_with(**known))?.len())
 }
 
 /// What follows the `[abi:cxx11]` that `rest` starts with.

@@ -58,6 +58,21 @@ pub fn clipped(text: &str, width: usize) -> Cow<'_, str> {
     text.chars().take(width.saturating_sub(1)).chain(['…']).collect::<String>().into()
 }
 
+/// One line as several of at most `width` characters, broken between clauses where possible. Later ones are indented.
+pub fn wrapped(text: &str, width: usize) -> Vec<String> {
+    const INDENT: &str = "      ";
+    let (mut lines, mut rest, mut indent) = (Vec::new(), text, "");
+    while let Some((limit, _)) = rest.char_indices().nth(width - indent.len()) {
+        let within = &rest[..rest.ceil_char_boundary(limit + 1)];
+        let after = |mark: &str| within.rfind(mark).map(|at| at + mark.len() - 1).filter(|&at| at > limit / 3);
+        let end = [" > ", "; ", ": ", ", ", " "].into_iter().find_map(after).unwrap_or(limit);
+        lines.push(format!("{indent}{}", &rest[..end]));
+        (rest, indent) = (rest[end..].trim_start_matches(' '), INDENT);
+    }
+    lines.push(format!("{indent}{rest}"));
+    lines
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -65,6 +80,15 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}é\u{202e}"), "a\\x1b[2J\\x0a\\u{9b}é\\u{202e}");
+    }
+
+    #[test]
+    fn a_line_is_broken_between_its_clauses() {
+        assert_eq!(
+            wrapped("it was lost, twice; try --via signal", 30),
+            ["it was lost, twice;", "      try --via signal"]
+        );
+        assert_eq!(wrapped(&"é".repeat(25), 20), ["é".repeat(20), format!("      {}", "é".repeat(5))]);
     }
 
     #[test]

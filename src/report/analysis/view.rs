@@ -1,6 +1,7 @@
 //! The call tree and the costs of one event of a profile. Every format starts from this.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -10,8 +11,17 @@ use super::calls::{self, Calls};
 use super::costs::{self, Cost, OtherEvent};
 use super::groups::{self, By, Group};
 use super::names::FunctionNames;
+use super::ownership;
 use super::text::{printable, share};
-use crate::profile::{EventId, EventInfo, Frame, FunctionId, Profile, Tally, TallyKey};
+use crate::profile::{EventId, EventInfo, Frame, FunctionId, Profile, Table, Tally, TallyKey, last_parts, name_parts};
+
+/// What a list of functions is ordered by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    Own,
+    Total,
+    Calls,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -23,6 +33,8 @@ pub struct Options {
     pub full_names: bool,
     /// How many rows a text format prints. `None` is all.
     pub rows: Option<usize>,
+    /// `None` is the format's own order.
+    pub sort: Option<Sort>,
 }
 
 pub struct View<'a> {
@@ -31,10 +43,11 @@ pub struct View<'a> {
     pub tree: CallTree,
     pub names: Rc<FunctionNames>,
     cache: Rc<RefCell<NodeCache>>,
+    own_functions: Rc<OnceCell<Table<FunctionId, bool>>>,
     pub groups: Vec<Group>,
     /// If this view is one of [`Self::parts`], the total of all of them.
     pub whole: Option<Tally>,
-    /// The greatest self cost first.
+    /// In the order of [`Options::sort`], and by default the greatest self cost first.
     pub functions: Vec<(FunctionId, Cost)>,
     pub other_events: Vec<OtherEvent>,
     pub calls: FxHashMap<FunctionId, Calls>,
@@ -82,7 +95,50 @@ impl<'a> View<'a> {
         functions.extend(
             unseen.into_iter().filter(|&function| listed.insert(function)).map(|function| (function, Cost::default())),
         );
-        Self { profile, options, functions, other_events, calls, tree, names, cache, groups, whole }
+        let own_functions = Rc::default();
+        let mut view = Self {
+            profile,
+            options,
+            functions: Vec::new(),
+            other_events,
+            calls,
+            tree,
+            names,
+            cache,
+            own_functions,
+            groups,
+            whole,
+        };
+        view.sort(&mut functions, |&function| function);
+        view.functions = functions;
+        view
+    }
+
+    /// Puts rows in the order that the user asked for, if any. Equal rows keep their order.
+    pub fn sort<K>(&self, rows: &mut [(K, Cost)], function: impl Fn(&K) -> FunctionId) {
+        let Some(sort) = self.options.sort else { return };
+        rows.sort_by_key(|(key, cost)| {
+            Reverse(match sort {
+                Sort::Own => Some(cost.own.weight),
+                Sort::Total => Some(cost.total.weight),
+                Sort::Calls => self.calls.get(&function(key)).map(|calls| calls.total),
+            })
+        });
+    }
+
+    /// Whether the function is the user's, and no library's.
+    pub fn is_own(&self, function: FunctionId) -> bool {
+        let known = self.profile.own_functions.as_ref();
+        let table = known.unwrap_or_else(|| self.own_functions.get_or_init(|| ownership::own_functions(self.profile)));
+        table.get(function.0 as usize) == Some(&true)
+    }
+
+    /// A tree of any tallies, such as those of one run or of one stretch of time.
+    pub fn tree_of_tallies(&self, tallies: Vec<(TallyKey, Tally)>) -> CallTree {
+        let (groups, with_inlined) = ([Group { key: String::new(), tallies }], !self.options.no_inline);
+        CallTree::new(self.profile, &groups, Granularity::Functions, with_inlined, &mut self.cache.borrow_mut(), |_| {
+            true
+        })
     }
 
     /// Another tree of this view's event, from the tallies that `is_wanted` accepts.
@@ -119,10 +175,8 @@ impl<'a> View<'a> {
             .filter(|_| self.options.by.is_some())
             .map(|group| {
                 let (names, cache, whole) = (self.names.clone(), self.cache.clone(), self.tree.total());
-                (
-                    group.key.as_str(),
-                    Self::of(self.profile, self.options, names, cache, vec![group.clone()], Some(whole)),
-                )
+                let part = Self::of(self.profile, self.options, names, cache, vec![group.clone()], Some(whole));
+                (group.key.as_str(), Self { own_functions: self.own_functions.clone(), ..part })
             })
             .filter(|(_, part)| !part.functions.is_empty() || !part.is_empty())
     }
@@ -181,11 +235,36 @@ impl<'a> View<'a> {
             },
             Item::Waiting => "[waiting]".into(),
             Item::Truncated => "[truncated]".into(),
+            Item::Deeper => "[deeper frames]".into(),
             Item::Function(function) | Item::Line(Frame { function, .. }) => {
                 printable(&self.names.qualified(function)).into()
             }
             Item::Location(location) => self.name(Item::Function(self.profile.function_at(location, false))),
         }
+    }
+
+    /// The function's name in at most `width` characters, unless full names were asked for. It is safe to print.
+    pub fn name_within(&self, function: FunctionId, width: usize) -> String {
+        let name = self.name(Item::Function(function));
+        if self.options.full_names || name.chars().count() <= width {
+            return name;
+        }
+        let (name, qualifier) =
+            (printable(&self.profile.functions[function].name), printable(self.names.qualifier(function)));
+        let qualifier = if 2 * qualifier.len() > width { "" } else { &qualifier };
+        name_parts::fitted(&name, width - qualifier.len()) + qualifier
+    }
+
+    /// Like [`Self::name_within`], and without arguments even if there is room for them.
+    pub fn plain_name_within(&self, function: FunctionId, width: usize) -> String {
+        let plain = name_parts::plain(&self.profile.functions[function].name);
+        self.name_within(function, width.min(printable(&plain).chars().count() + self.names.qualifier(function).len()))
+    }
+
+    /// `parser.c:40`, safe to print. `None` without a line.
+    pub fn place(&self, frame: Frame) -> Option<String> {
+        let path = self.profile.file(frame.file).filter(|_| frame.line != 0)?;
+        Some(format!("{}:{}", printable(last_parts(path, 1)), frame.line))
     }
 
     pub fn module_name(&self, function: FunctionId) -> String {

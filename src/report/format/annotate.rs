@@ -6,10 +6,9 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
-use super::heading::heading;
+use super::heading::{family_name, heading};
 use crate::profile::{FileId, last_parts};
 use crate::report::analysis::annotation::Annotation;
-use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::costs::Cost;
 use crate::report::analysis::ratios::Ratio;
 use crate::report::analysis::text::{printable, share};
@@ -35,12 +34,12 @@ pub fn write_heading(annotation: &Annotation<'_>, notes: &[String], out: &mut dy
     writeln!(
         out,
         "\n{} in {}: {:.1}% of the profile itself, and {:.1}% with what it calls. Shares below are of the latter.",
-        view.name(Item::Function(annotation.function)),
-        view.module_name(annotation.function),
+        family_name(view, &annotation.family),
+        view.module_name(annotation.family.head),
         100.0 * view.share(annotation.cost.own.weight),
         100.0 * view.share(annotation.cost.total.weight)
     )?;
-    let described = |ratio: &Ratio| Some(ratio.describe(ratio.of(view, annotation.function, &annotation.cost)?));
+    let described = |ratio: &Ratio| Some(ratio.describe(annotation.rate(ratio)?));
     let rates: Vec<_> = annotation.ratios.iter().filter_map(described).collect();
     if rates.is_empty() { Ok(()) } else { writeln!(out, "In its own code: {}.", printable(&rates.join(", "))) }
 }
@@ -54,7 +53,7 @@ fn rate_cells(annotation: &Annotation<'_>, cell: impl Fn(&Ratio) -> String) -> S
 
 pub fn write_source(annotation: &Annotation<'_>, sources: &Sources, out: &mut dyn Write) -> io::Result<()> {
     let profile = annotation.view.profile;
-    let declared = &profile.functions[annotation.function];
+    let declared = &profile.functions[annotation.family.head];
     for file in annotation.files() {
         let [names, units] = [0, 1].map(|row| rate_cells(annotation, |ratio| ratio.heading[row].clone()));
         if !names.is_empty() {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::json::unit_name;
-use crate::report::analysis::diff::{Comparison, Row};
+use crate::report::analysis::diff::{Comparison, Gate, Row};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -17,8 +17,11 @@ struct Report<'a> {
     knows_spread: bool,
     fail_above: Option<f64>,
     failed: bool,
+    undecided: bool,
+    cost: &'static str,
     notes: Vec<String>,
     total: Figures,
+    elapsed: Option<Figures>,
     functions: Vec<Function<'a>>,
 }
 
@@ -59,14 +62,14 @@ fn figures(row: &Row) -> Figures {
         relative: change.relative(),
         significant: change.is_real(),
         verdict: row.verdict().name(),
-        failed: row.fails,
+        failed: row.gate == Gate::Failed,
     }
 }
 
 pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()> {
     let Comparison { view, sides, names, .. } = comparison;
     let function = |row: &Row| {
-        let index = row.function?;
+        let index = row.function()?;
         Some(Function {
             name: view.names.name(index),
             full_name: &view.profile.functions[index].name,
@@ -82,9 +85,12 @@ pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()>
         new: Side { file: &names[1], runs: sides.new.len() },
         knows_spread: comparison.knows_spread(),
         fail_above: comparison.limit,
-        failed: comparison.fails(),
+        failed: comparison.gate() == Gate::Failed,
+        undecided: comparison.gate() == Gate::Undecided,
+        cost: if comparison.is_inclusive() { "total" } else { "self" },
         notes: comparison.notes(),
         total: figures(&comparison.total),
+        elapsed: comparison.elapsed.as_ref().map(figures),
         functions: comparison.functions.iter().take(view.row_limit()).filter_map(function).collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &report)?;

@@ -6,7 +6,7 @@ use super::amounts::Amounts;
 use super::table::{Table, more_rows};
 use crate::profile::RunId;
 use crate::report::analysis::call_tree::Item;
-use crate::report::analysis::diff::{Comparison, Row, Verdict};
+use crate::report::analysis::diff::{Comparison, Gate, Row, SINGLE_RUN_FACTOR, Subject, Verdict};
 use crate::report::analysis::text::{counted, grouped, printable};
 
 const HEADINGS: [&str; 5] = ["old", "new", "change", "±", "%"];
@@ -24,10 +24,10 @@ pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()>
     table.text("name", rows.iter().map(|row| name(comparison, row)));
     table.text(
         "module",
-        rows.iter().map(|row| row.function.map(|function| view.module_name(function)).unwrap_or_default()),
+        rows.iter().map(|row| row.function().map(|function| view.module_name(function)).unwrap_or_default()),
     );
     table.write(out)?;
-    write!(out, "{}", more_rows(comparison.functions.len() + 1 - rows.len(), "more function"))?;
+    write!(out, "{}", more_rows(comparison.rows().count() - rows.len(), "more function"))?;
     gate(comparison, &|name| name).map_or(Ok(()), |gate| writeln!(out, "\n{gate}"))
 }
 
@@ -40,13 +40,15 @@ pub fn write_markdown(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::R
     for row in &rows {
         // A `|` ends a Markdown table cell, even inside a code span.
         let cell = |name: String| code(name).replace('|', "\\|");
-        let names = row.function.map_or("Total |".into(), |function| {
-            format!("{} | {}", cell(name(comparison, row)), cell(view.module_name(function)))
-        });
+        let names = row
+            .function()
+            .map_or(if row.subject == Subject::Total { "Total |" } else { "Elapsed |" }.into(), |function| {
+                format!("{} | {}", cell(name(comparison, row)), cell(view.module_name(function)))
+            });
         let verdict = if row.change.is_real() { format!("**{}**", verdict(row)) } else { verdict(row) };
         writeln!(out, "| {names} | {} | {verdict} |", figures(comparison, row).join(" | "))?;
     }
-    write!(out, "{}", more_rows(comparison.functions.len() + 1 - rows.len(), "more function"))?;
+    write!(out, "{}", more_rows(comparison.rows().count() - rows.len(), "more function"))?;
     comparison.notes().into_iter().try_for_each(|note| writeln!(out, "\nNote: {}", code(note)))
 }
 
@@ -58,7 +60,7 @@ fn code(text: String) -> String {
 }
 
 fn verdict(row: &Row) -> String {
-    format!("{}{}", row.verdict().name(), if row.fails { ", fails" } else { "" })
+    format!("{}{}", row.verdict().name(), if row.gate == Gate::Failed { ", fails" } else { "" })
 }
 
 /// Marks up text that came from outside, such as a name.
@@ -71,11 +73,15 @@ fn shown<'a>(comparison: &'a Comparison<'_>) -> Vec<&'a Row> {
         .iter()
         .enumerate()
         .take_while(|(index, row)| *index < comparison.view.row_limit() || row.change.is_real());
-    [&comparison.total].into_iter().chain(rows.map(|(_, row)| row)).collect()
+    comparison.overall_rows().chain(rows.map(|(_, row)| row)).collect()
 }
 
 fn name(comparison: &Comparison<'_>, row: &Row) -> String {
-    row.function.map_or("[total]".into(), |function| comparison.view.name(Item::Function(function)))
+    match row.subject {
+        Subject::Total => "[total]".into(),
+        Subject::Elapsed => "[elapsed]".into(),
+        Subject::Function(function) => comparison.view.name(Item::Function(function)),
+    }
 }
 
 fn title(comparison: &Comparison<'_>, quote: Quote<'_>) -> String {
@@ -83,7 +89,8 @@ fn title(comparison: &Comparison<'_>, quote: Quote<'_>) -> String {
         format!("{} ({})", quote(printable(name).into()), counted(runs.len() as u64, "run"))
     };
     format!(
-        "Self cost in {} per run, from {} to {}",
+        "{} cost in {} per run, from {} to {}",
+        if comparison.is_inclusive() { "Total" } else { "Self" },
         quote(printable(&comparison.view.event().name).into()),
         side(&comparison.names[0], &comparison.sides.old),
         side(&comparison.names[1], &comparison.sides.new)
@@ -97,6 +104,13 @@ fn conclusion(comparison: &Comparison<'_>) -> String {
         Some(relative) => format!("The total is {:.1}% {}", 100.0 * relative.abs(), comparison.total.verdict().name()),
         None => "The total is worse".into(),
     };
+    // It is news only if it differs from the total's.
+    let elapsed =
+        comparison.elapsed.as_ref().filter(|row| row.change.is_real() && row.verdict() != comparison.total.verdict());
+    let total = elapsed.map_or(total.clone(), |row| {
+        let percent = 100.0 * row.change.relative().unwrap_or(0.0).abs();
+        format!("{total}, but the elapsed time is {percent:.1}% {}", row.verdict().name())
+    });
     match (count(Verdict::Worse), count(Verdict::Better)) {
         (0, 0) => format!("{total}; no function has surely changed"),
         (worse, better) => format!("{total}; {} got worse and {better} better", counted(worse, "function")),
@@ -106,11 +120,18 @@ fn conclusion(comparison: &Comparison<'_>) -> String {
 /// Whether `--fail-above` passed, if it was given.
 fn gate(comparison: &Comparison<'_>, quote: Quote<'_>) -> Option<String> {
     let limit = comparison.limit?;
-    let failed = [&comparison.total].into_iter().chain(&comparison.functions).filter(|row| row.fails);
-    let failed: Vec<_> = failed.map(|row| quote(name(comparison, row))).collect();
-    Some(match failed.is_empty() {
-        true => format!("Passed: nothing that matters is surely more than {limit}% worse"),
-        false => format!("Failed: surely more than {limit}% worse: {}", failed.join(", ")),
+    let gate = comparison.gate();
+    let rows: Vec<_> =
+        comparison.rows().filter(|row| row.gate == gate).map(|row| quote(name(comparison, row))).collect();
+    let is_only_elapsed = comparison.rows().all(|row| (row.gate == gate) == (row.subject == Subject::Elapsed));
+    let advice = if is_only_elapsed { "; `pmcprof run --wall` shows what it waits for" } else { "" };
+    Some(match gate {
+        Gate::Passed => format!("Passed: nothing that matters is surely more than {limit}% worse"),
+        Gate::Undecided => format!(
+            "Can't tell: more than {limit}% worse here: {}; single runs fail only at {SINGLE_RUN_FACTOR} times the old cost, so record both with --repeat 5",
+            rows.join(", ")
+        ),
+        Gate::Failed => format!("Failed: surely more than {limit}% worse: {}{advice}", rows.join(", ")),
     })
 }
 

@@ -7,51 +7,55 @@ use super::heading::{each_part, heading};
 use super::spec::{Format, Output, Writer};
 use super::table::{Table, more_rows};
 use crate::profile::{EventKind, FunctionId};
-use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::costs::{self, Cost};
 use crate::report::analysis::ratios;
-use crate::report::analysis::text::{grouped, printable, share};
-use crate::report::analysis::view::View;
+use crate::report::analysis::text::{clipped, grouped, printable, share};
+use crate::report::analysis::view::{Sort, View};
 
 pub const FORMAT: Format = Format {
     with_other_events: true,
+    is_sortable: true,
     ..Format::new("flat", "Functions by their own cost", Output::Text { screenful: 30 }, Writer::Stream(write))
 };
 
-const TITLE: &str = "Flat profile";
+pub const TITLE: &str = "Flat profile";
 
 type Row = (FunctionId, Cost);
 
 fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     each_part(view, TITLE, out, |view, out| {
-        write_rows(view, view.functions.len(), out, |rows| more_rows(view.functions.len() - rows, "more function"))
+        let rows = rows(view, view.functions.len().min(view.row_limit()));
+        write!(out, "{}", heading(view, TITLE))?;
+        table(view, &rows, None).write(out)?;
+        write!(out, "{}", more_rows(view.functions.len() - rows.len(), "more function"))
     })
 }
 
-/// The top of the profile, without the functions that only call others.
-pub fn write_summary(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    each_part(view, TITLE, out, |view, out| {
-        let busy = view.functions.iter().take_while(|(_, cost)| cost.own.samples > 0).count();
-        write_rows(view, busy, out, |_| String::new())
-    })
-}
-
-/// Writes the first `count` functions, up to the row limit. A function beyond those gets a row too if its calls were
-/// counted, or if it costs most in another event.
-fn write_rows(view: &View<'_>, count: usize, out: &mut dyn Write, footer: impl Fn(usize) -> String) -> io::Result<()> {
+/// The first `count` functions. One beyond those gets a row too if its calls were counted, or if it costs most in
+/// another event.
+pub fn rows(view: &View<'_>, count: usize) -> Vec<Row> {
     let is_notable = |function: &FunctionId| {
         view.calls.contains_key(function) || view.other_measured().any(|other| other.ranking.first() == Some(function))
     };
-    let (top, rest) = view.functions.split_at(count.min(view.row_limit()));
-    let rows: Vec<_> = top.iter().chain(rest.iter().filter(|(function, _)| is_notable(function))).copied().collect();
-    let mut table = cost_columns(view, &rows);
-    add_calls(&mut table, view, &rows);
-    add_other_events(&mut table, view, &rows);
-    table.text("name", rows.iter().map(|&(function, _)| view.name(Item::Function(function))));
-    table.text("module", rows.iter().map(|&(function, _)| view.module_name(function)));
-    write!(out, "{}", heading(view, TITLE))?;
-    table.write(out)?;
-    write!(out, "{}", footer(rows.len()))
+    let (top, rest) = view.functions.split_at(count);
+    top.iter().chain(rest.iter().filter(|(function, _)| is_notable(function))).copied().collect()
+}
+
+/// With a `width`, names are cut to keep the rows within it, as far as the columns of figures allow.
+pub fn table<'a>(view: &'a View<'_>, rows: &'a [Row], width: Option<usize>) -> Table<'a> {
+    const WIDEST_MODULE: usize = 20;
+    const NARROWEST_NAME: usize = 30;
+    let mut table = cost_columns(view, rows);
+    add_calls(&mut table, view, rows);
+    add_other_events(&mut table, view, rows);
+    let module_width = if width.is_some() { WIDEST_MODULE } else { usize::MAX };
+    let modules =
+        rows.iter().map(move |&(function, _)| clipped(&view.module_name(function), module_width).into_owned());
+    let taken = table.width() + 4 + modules.clone().map(|name| name.chars().count()).fold("module".len(), usize::max);
+    let name_width = width.map_or(usize::MAX, |width| width.saturating_sub(taken).max(NARROWEST_NAME));
+    table.text("name", rows.iter().map(move |&(function, _)| view.name_within(function, name_width)));
+    table.text("module", modules);
+    table
 }
 
 /// The columns that every flat format starts with.
@@ -60,6 +64,9 @@ pub fn cost_columns<'a, K>(view: &'a View<'_>, rows: &'a [(K, Cost)]) -> Table<'
     let (mut table, width, unit) = (Table::default(), amounts.width(), amounts.unit());
     let costs = rows.iter().map(|(_, cost)| cost);
     let shares = costs.clone().map(|cost| view.share(cost.own.weight));
+    if view.options.sort == Some(Sort::Total) {
+        table.figures(["%", "total"], 6, costs.clone().map(|cost| percent(view.share(cost.total.weight))));
+    }
     table.figures(["%", "self"], 6, shares.clone().map(percent));
     table.figures(["±", ""], 4, shares.map(|share| percent(costs::margin(share, view.tree.total()))));
     let mut sum = 0_u64;
@@ -77,7 +84,7 @@ pub fn cost_columns<'a, K>(view: &'a View<'_>, rows: &'a [(K, Cost)]) -> Table<'
     table
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{:.1}", 100.0 * share)
 }
 

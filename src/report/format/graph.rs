@@ -15,12 +15,15 @@ use crate::report::analysis::costs::{self, Cost};
 use crate::report::analysis::text::grouped;
 use crate::report::analysis::view::View;
 
-pub const FORMAT: Format = Format::new(
-    "graph",
-    "Each function with its callers and callees",
-    Output::Text { screenful: 20 },
-    Writer::Stream(write),
-);
+pub const FORMAT: Format = Format {
+    is_sortable: true,
+    ..Format::new(
+        "graph",
+        "Each function with its callers and callees",
+        Output::Text { screenful: 20 },
+        Writer::Stream(write),
+    )
+};
 
 type Arcs = FxHashMap<FunctionId, Vec<(Item, Cost)>>;
 
@@ -48,6 +51,7 @@ fn write_part(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     }
     let mut entries: Vec<_> = entries.into_iter().collect();
     entries.sort_by_key(|(function, cost)| (Reverse(cost.total.weight), cost.own.weight, Reverse(*function)));
+    view.sort(&mut entries, |&function| function);
     let indices: FxHashMap<_, _> =
         entries.iter().zip(1..).map(|((function, _), index)| (Item::Function(*function), index)).collect();
     let (mut callers, mut callees) = (Arcs::default(), Arcs::default());

@@ -3,17 +3,19 @@
 use std::io::{self, Write};
 
 use super::amounts::Amounts;
-use crate::profile::EventKind;
+use crate::profile::{EventKind, name_parts};
+use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::costs::OtherEvent;
+use crate::report::analysis::lookup::Family;
 use crate::report::analysis::text::{command_line, counted, grouped, printable, share};
 use crate::report::analysis::view::View;
-use crate::report::analysis::{notes, ratios};
+use crate::report::analysis::{hints, notes, ratios};
 
 pub fn command(view: &View<'_>) -> String {
     command_line(&view.profile.header.command)
 }
 
-/// `2.41 s CPU, 2,403 samples of cpu-clock at 997 Hz`.
+/// `2.41 s in 2,403 samples of cpu-clock at 997 Hz`.
 pub fn measurement(view: &View<'_>) -> String {
     let (event, total) = (view.event(), view.tree.total());
     let name = printable(&event.name);
@@ -22,17 +24,47 @@ pub fn measurement(view: &View<'_>) -> String {
             EventKind::WallTime => {
                 format!(" s in all threads, {:.1}% of it waiting", 100.0 * view.share(view.tree.nodes[0].total_waiting))
             }
-            EventKind::CpuTime => " s CPU".into(),
+            EventKind::CpuTime => " s".into(),
             EventKind::Occurrences | EventKind::Calls => " events".into(),
         };
-    let runs = Some(view.profile.runs.len()).filter(|&runs| runs > 1).map(|runs| format!(" in {runs} runs"));
-    let amount = amount + &runs.unwrap_or_default();
+    let amount = amount + if event.kind == EventKind::CpuTime { " in" } else { "," };
     let pace = match event.period {
         0 if event.frequency == 0 => " at several rates".into(),
         0 => format!(" at {} Hz", grouped(event.frequency)),
         period => format!(", one per {}{}", grouped(period), if event.is_time() { " ns" } else { "" }),
     };
-    format!("{amount}, {} of {name}{pace}", counted(total.samples, "sample"))
+    format!("{amount} {} of {name}{pace}", counted(total.samples, "sample"))
+}
+
+/// `2.45 s elapsed, 2.43 s CPU (2.30 s user, 0.13 s system), 1 thread, exit status 0`, as far as the profile knows them.
+fn run_figures(view: &View<'_>) -> Option<String> {
+    let (profile, end) = (view.profile, view.profile.end.as_ref().filter(|end| end.elapsed_ns > 0)?);
+    let decimals = if end.elapsed_ns < 1_000_000_000 { 3 } else { 2 };
+    let seconds = |time: u64| format!("{:.decimals$} s", time as f64 / 1e9);
+    let runs = Some(profile.runs.len()).filter(|&runs| runs > 1).map(|runs| format!(" in {runs} runs"));
+    let mut parts = vec![format!("{} elapsed{}", seconds(end.elapsed_ns), runs.unwrap_or_default())];
+    parts.extend(hints::cpu_ns(profile).map(|cpu| match cpu == end.cpu_ns() {
+        true => format!("{} CPU ({} user, {} system)", seconds(cpu), seconds(end.user_ns), seconds(end.system_ns)),
+        false => format!("{} CPU", seconds(cpu)),
+    }));
+    let processes = if end.processes > 1 { format!(" in {} processes", grouped(end.processes)) } else { String::new() };
+    parts.extend((end.threads > 0).then(|| counted(end.threads, "thread") + &processes));
+    parts.extend(match end.signal.map(|number| nix::sys::signal::Signal::try_from(number).map_err(|_| number)) {
+        Some(Ok(signal)) => Some(format!("ended by {signal}")),
+        Some(Err(number)) => Some(format!("ended by signal {number}")),
+        None => end.exit_code.map(|code| format!("exit status {code}")),
+    });
+    Some(parts.join(", "))
+}
+
+/// The name of the function as it is written, even if only a body in it was sampled.
+pub fn family_name(view: &View<'_>, family: &Family) -> String {
+    let name = |function| view.profile.functions[function].name.as_str();
+    let is_one_name = family.members.iter().all(|&member| name(member) == name(family.head));
+    match name_parts::written_in(name(family.head)) {
+        _ if is_one_name => view.name(Item::Function(family.head)),
+        outer => printable(&name_parts::plain(outer.unwrap_or(name(family.head)))).into(),
+    }
 }
 
 /// `99.8% of stacks are whole, 0 samples lost`.
@@ -56,7 +88,9 @@ pub fn heading(view: &View<'_>, title: &str) -> String {
             counted(total.samples, "sample")
         );
     }
-    let mut heading = format!("{title}: {}, {}\n{}\n", command(view), measurement(view), quality(view));
+    let mut heading = format!("{title}: {}\n", command(view));
+    heading.extend(run_figures(view).map(|figures| figures + "\n"));
+    heading += &format!("{}; {}\n", measurement(view), quality(view));
     for other in view.other_measured() {
         heading += &format!("Also {}\n", other_measurement(view, other));
     }
@@ -64,6 +98,9 @@ pub fn heading(view: &View<'_>, title: &str) -> String {
         ratios::all(view).iter().filter_map(|ratio| Some(ratio.describe(ratio.overall(view)?))).collect();
     if let Some(overall) = (!rates.is_empty()).then(|| rates.join(", ")).or_else(|| counted_cycles(view)) {
         heading += &format!("Overall: {}\n", printable(&overall));
+    }
+    for hint in hints::all(view) {
+        heading += &format!("Hint: {hint}\n");
     }
     for note in notes::texts(view) {
         heading += &format!("Note: {note}\n");

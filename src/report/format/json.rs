@@ -9,10 +9,11 @@ use serde::{Serialize, Serializer};
 use super::spec::{Format, Output, Writer};
 use crate::profile::{EventKind, Tally, Unit, last_parts};
 use crate::report::analysis::view::View;
-use crate::report::analysis::{costs, notes, ratios};
+use crate::report::analysis::{costs, hints, notes, ratios};
 
 pub const FORMAT: Format = Format {
     with_other_events: true,
+    is_sortable: true,
     ..Format::new("json", "Functions and totals, for scripts", Output::Data, Writer::Stream(write))
 };
 
@@ -24,6 +25,13 @@ struct Report<'a> {
     event: &'a str,
     events: Vec<Event<'a>>,
     runs: usize,
+    elapsed_ns: Option<u64>,
+    cpu_ns: Option<u64>,
+    user_ns: Option<u64>,
+    system_ns: Option<u64>,
+    threads: Option<u64>,
+    exit_code: Option<i32>,
+    hints: Vec<String>,
     hidden: Hidden,
     notes: Vec<String>,
     functions: Functions<'a>,
@@ -94,6 +102,7 @@ struct Function<'a> {
     file: Option<&'a str>,
     path: Option<&'a str>,
     line: Option<u32>,
+    own_code: bool,
     #[serde(rename = "self")]
     own: u64,
     total: u64,
@@ -146,6 +155,8 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             unsampled: summary.unsampled(),
         }
     });
+    let (end, cpu_ns) = (profile.end.as_ref(), hints::cpu_ns(profile));
+    let with_cpu = end.filter(|end| Some(end.cpu_ns()) == cpu_ns);
     let report = Report {
         schema: 1,
         command: &profile.header.command,
@@ -153,6 +164,13 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         event: &view.event().name,
         events: events.collect(),
         runs: profile.runs.len(),
+        elapsed_ns: end.map(|end| end.elapsed_ns),
+        cpu_ns,
+        user_ns: with_cpu.map(|end| end.user_ns),
+        system_ns: with_cpu.map(|end| end.system_ns),
+        threads: end.map(|end| end.threads).filter(|&threads| threads > 0),
+        exit_code: end.and_then(|end| end.exit_code),
+        hints: hints::all(view),
         hidden: Hidden { samples: view.hidden().samples, weight: view.hidden().weight },
         notes: notes::texts(view),
         functions: Functions(view),
@@ -196,6 +214,7 @@ fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
             file: path.map(|path| last_parts(path, 1)),
             path,
             line: (function.line != 0).then_some(function.line),
+            own_code: view.is_own(index),
             own: cost.own.samples,
             total: cost.total.samples,
             self_weight: cost.own.weight,

@@ -12,15 +12,18 @@ use crate::report::analysis::costs;
 use crate::report::analysis::text::printable;
 use crate::report::analysis::view::View;
 
-pub const FORMAT: Format =
-    Format::new("lines", "Source lines by their own cost", Output::Text { screenful: 30 }, Writer::Stream(write));
+pub const FORMAT: Format = Format {
+    is_sortable: true,
+    ..Format::new("lines", "Source lines by their own cost", Output::Text { screenful: 30 }, Writer::Stream(write))
+};
 
 const TITLE: &str = "Lines";
 
 fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     each_part(view, TITLE, out, |view, out| {
         let tree = view.tree_of(Granularity::Lines, |_| true);
-        let all = costs::ranked(&tree, |item| if let Item::Line(frame) = item { Some(frame) } else { None });
+        let mut all = costs::ranked(&tree, |item| if let Item::Line(frame) = item { Some(frame) } else { None });
+        view.sort(&mut all, |frame| frame.function);
         let rows = &all[..all.len().min(view.row_limit())];
         let place = |frame: &Frame| match view.profile.file(frame.file).map(|path| last_parts(path, 1)) {
             Some(file) if frame.line != 0 => format!("{}:{}", printable(file), frame.line),

@@ -4,6 +4,7 @@
 
 mod amounts;
 pub mod annotate;
+pub mod callers;
 pub mod diff_json;
 pub mod diff_text;
 mod firefox;
@@ -17,7 +18,9 @@ pub mod json;
 mod lines;
 mod pprof;
 pub mod spec;
+pub mod summary;
 mod table;
+mod timeline;
 pub mod top;
 mod tree;
 
@@ -26,7 +29,9 @@ pub const FORMATS: &[spec::Format] = &[
     flat::FORMAT,
     graph::FORMAT,
     tree::FORMAT,
+    callers::INVERTED,
     lines::FORMAT,
+    timeline::FORMAT,
     folded::FORMAT,
     json::FORMAT,
     gmon::FORMAT,

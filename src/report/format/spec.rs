@@ -15,6 +15,8 @@ pub struct Format {
     pub needs: Needs,
     /// The format shows the other events beside the chosen one.
     pub with_other_events: bool,
+    /// It lists functions or lines, in the order of `--sort`.
+    pub is_sortable: bool,
     /// A further limit on the profile, beyond the one on call trees that every format has.
     pub check_size: fn(&Profile) -> Result<(), TooLarge>,
 }
@@ -48,6 +50,15 @@ pub enum Needs {
 
 impl Format {
     pub const fn new(name: &'static str, help: &'static str, output: Output, writer: Writer) -> Self {
-        Self { name, help, output, writer, needs: Needs::Stacks, with_other_events: false, check_size: |_| Ok(()) }
+        Self {
+            name,
+            help,
+            output,
+            writer,
+            needs: Needs::Stacks,
+            with_other_events: false,
+            is_sortable: false,
+            check_size: |_| Ok(()),
+        }
     }
 }

@@ -17,6 +17,7 @@ pub struct Table<'a> {
     /// Each column yields two lines of heading and then its cells, all padded.
     columns: Vec<Box<dyn Iterator<Item = String> + 'a>>,
     rows: usize,
+    widths: Vec<usize>,
 }
 
 impl<'a> Table<'a> {
@@ -35,7 +36,13 @@ impl<'a> Table<'a> {
         self.rows = cells.len();
         let cells = heading.map(String::from).into_iter().chain(cells);
         let width = cells.clone().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        self.widths.push(pad(String::new(), width.min(u16::MAX.into())).len());
         self.columns.push(Box::new(cells.map(move |cell| pad(cell, width.min(u16::MAX.into())))));
+    }
+
+    /// Of the columns so far.
+    pub fn width(&self) -> usize {
+        self.widths.iter().sum::<usize>() + 2 * self.widths.len().saturating_sub(1)
     }
 
     /// Writes an empty line and the table, or nothing if there are no rows.

@@ -39,6 +39,8 @@ pub struct Ending {
     pub signal: Option<i32>,
     pub user: Duration,
     pub system: Duration,
+    /// How often a thread had to give up its CPU.
+    pub preemptions: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +57,7 @@ pub struct Target {
     go: Option<PipeWriter>,
     /// It reports a failed exec here, and a successful one closes this. `None` once that has happened.
     failure: Option<PipeReader>,
-    earlier_times: (Duration, Duration),
+    earlier_usage: Ending,
     ending: Option<Ending>,
 }
 
@@ -78,7 +80,7 @@ impl Target {
                 program,
                 go: Some(go_writer),
                 failure: Some(failure_reader),
-                earlier_times: times_of_ended_children(),
+                earlier_usage: usage_of_ended_children(),
                 ending: None,
             }),
         }
@@ -146,12 +148,13 @@ impl Target {
     pub fn take_status(&mut self, &Waited { id, status }: &Waited) {
         if id == self.pid() && self.ending.is_none() && !libc::WIFSTOPPED(status) {
             let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
-            let (user, system) = times_of_ended_children();
+            let (now, earlier) = (usage_of_ended_children(), self.earlier_usage);
             self.ending = Some(Ending {
                 exit_code: signal.map_or(libc::WEXITSTATUS(status), |signal| 128 + signal),
                 signal,
-                user: user - self.earlier_times.0,
-                system: system - self.earlier_times.1,
+                user: now.user - earlier.user,
+                system: now.system - earlier.system,
+                preemptions: now.preemptions - earlier.preemptions,
             });
         }
     }
@@ -161,11 +164,15 @@ impl Target {
     }
 }
 
-/// In user mode and in the kernel. wait4 could give a child's own, but would add up all its threads at every stop too.
-fn times_of_ended_children() -> (Duration, Duration) {
+/// wait4 could give a child's own, but would add up all its threads at every stop too.
+fn usage_of_ended_children() -> Ending {
     let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds().unsigned_abs());
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
-    usage.map(|usage| (duration(usage.user_time()), duration(usage.system_time()))).unwrap_or_default()
+    getrusage(UsageWho::RUSAGE_CHILDREN).map_or(Ending::default(), |usage| Ending {
+        user: duration(usage.user_time()),
+        system: duration(usage.system_time()),
+        preemptions: usage.involuntary_context_switches().unsigned_abs(),
+        ..Ending::default()
+    })
 }
 
 impl Drop for Target {

@@ -7,7 +7,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::host;
 use crate::sampler::stream::{Body, Mapping, Record, Task};
 
+/// How many threads and processes have been watched, sampled or not.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub threads: u64,
+    pub processes: u64,
+}
+
 pub struct Processes {
+    /// Forks are added to it.
+    pub census: Census,
     /// Exits come from counters, which can end before their process does.
     has_counters: bool,
     /// The live threads of each process whose mappings are all in the stream.
@@ -18,7 +27,7 @@ pub struct Processes {
 
 impl Processes {
     pub fn new(has_counters: bool) -> Self {
-        Self { has_counters, described: FxHashMap::default(), escaped: FxHashMap::default() }
+        Self { has_counters, census: Census::default(), described: FxHashMap::default(), escaped: FxHashMap::default() }
     }
 
     /// Passes ordered records on, adding the ends of processes and what /proc knows of those that are new to it.
@@ -42,7 +51,10 @@ impl Processes {
                     if !self.described.contains_key(&parent.pid) {
                         stream.extend(self.describe(*parent).into_iter().map(|body| Record { time, body }));
                     }
-                    self.described.entry(child.pid).or_default().insert(child.tid);
+                    if self.described.entry(child.pid).or_default().insert(child.tid) {
+                        self.census.threads += 1;
+                        self.census.processes += u64::from(child.pid != parent.pid);
+                    }
                 }
                 Body::Exit(task) => ended = self.exit(*task),
                 Body::TaskRecordsLost => self.described.clear(),
@@ -52,6 +64,10 @@ impl Processes {
             stream.extend(ended.map(|body| Record { time, body }));
         }
         stream
+    }
+
+    pub fn alive(&self) -> impl Iterator<Item = u32> {
+        self.described.keys().copied()
     }
 
     /// The names of the processes that are still running.

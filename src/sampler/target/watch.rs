@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
+use super::processes::Census;
 use crate::counter::Subject;
 use crate::host;
 
@@ -15,6 +16,8 @@ pub enum Scope {
     Tasks {
         processes: Vec<u32>,
         threads: Vec<u32>,
+        /// How many of `processes` the user named. The rest are their descendants, whose end isn't waited for.
+        named: usize,
     },
     Cgroups(Vec<Arc<File>>),
     Everything,
@@ -51,7 +54,7 @@ impl Scope {
             Self::Launched => launched.map(|pid| sampled(Subject::Task(pid))).into_iter().collect(),
             Self::Cgroups(directories) => directories.iter().cloned().map(Subject::Cgroup).map(sampled).collect(),
             Self::Everything => vec![sampled(Subject::Everything)],
-            Self::Tasks { processes, threads } => {
+            Self::Tasks { processes, threads, .. } => {
                 let whole = processes.iter().flat_map(|&pid| host::threads(pid)).map(|tid| sampled(Subject::Task(tid)));
                 let single = threads.iter().map(|&tid| Anchor { inherit: false, ..sampled(Subject::Task(tid)) });
                 let siblings = threads.iter().filter_map(|&tid| host::process_of(tid)).flat_map(host::threads);
@@ -72,10 +75,21 @@ impl Scope {
         self.anchors(None).into_iter().filter_map(thread).collect()
     }
 
+    /// What there is before any fork.
+    pub fn census(&self) -> Census {
+        match self {
+            Self::Launched => Census { threads: 1, processes: 1 },
+            Self::Tasks { processes, .. } => {
+                Census { threads: self.sampled_threads().len() as u64, processes: processes.len() as u64 }
+            }
+            Self::Cgroups(_) | Self::Everything => Census::default(),
+        }
+    }
+
     /// Whether everything that was attached to has exited.
     pub fn is_gone(&self) -> bool {
-        let Self::Tasks { processes, threads } = self else { return false };
+        let Self::Tasks { processes, threads, named } = self else { return false };
         let is_running = |&pid: &u32| host::is_alive(pid) || host::threads(pid).into_iter().any(host::is_alive);
-        !processes.iter().any(is_running) && !threads.iter().any(|&tid| host::is_alive(tid))
+        !processes[..*named].iter().any(is_running) && !threads.iter().any(|&tid| host::is_alive(tid))
     }
 }

@@ -29,17 +29,17 @@ fn range_without_symbol(name: &str, address: LinkAddress, sampled: &BTreeSet<Lin
         ..LinkAddress(last.0.saturating_add(BYTES_PAST_LAST_SAMPLE))
 }
 
-/// The code of the function called `name` in the symbols that hold the `sampled` addresses, which are in order.
+/// The code of the functions with these `names` in the symbols that hold the `sampled` addresses, which are in order.
 pub fn listing(
     binary: &Arc<Binary>,
-    name: &str,
+    names: &[&str],
     sampled: impl Iterator<Item = LinkAddress>,
 ) -> io::Result<Vec<ListingLine>> {
-    catch_panic(|| list(binary, name, &sampled.collect()))
+    catch_panic(|| list(binary, names, &sampled.collect()))
         .map_err(|error| io::Error::other(format!("{}: {error}", binary.path.display())))?
 }
 
-fn list(binary: &Arc<Binary>, name: &str, sampled: &BTreeSet<LinkAddress>) -> io::Result<Vec<ListingLine>> {
+fn list(binary: &Arc<Binary>, names: &[&str], sampled: &BTreeSet<LinkAddress>) -> io::Result<Vec<ListingLine>> {
     let storage = Storage::default();
     let mut namer = Namer::new(binary.clone(), Depth::DebugInfo, &storage);
     let mut lines: Vec<ListingLine> = Vec::new();
@@ -53,11 +53,11 @@ fn list(binary: &Arc<Binary>, name: &str, sampled: &BTreeSet<LinkAddress>) -> io
             .containing(address)
             .filter(|symbol| symbol.is_sized)
             .map(|symbol| symbol.addresses.clone());
-        let range = symbol.clone().unwrap_or_else(|| range_without_symbol(name, address, sampled));
+        let range = symbol.clone().unwrap_or_else(|| range_without_symbol(names[0], address, sampled));
         done = range.end;
         for instruction in disassemble(&binary.file, range.clone())? {
             let frames = namer.frames(instruction.addresses.start, None);
-            let own = frames.iter().find(|frame| frame.function.name == name);
+            let own = frames.iter().find(|frame| names.contains(&&*frame.function.name));
             if own.is_none() && symbol.is_some() && sampled.range(instruction.addresses.clone()).next().is_none() {
                 continue;
             }

@@ -3,5 +3,7 @@
 mod decode;
 pub mod entries;
 mod listing;
+mod optimization;
 
 pub use listing::{ListingLine, listing};
+pub use optimization::OptimizationCheck;

@@ -30,6 +30,8 @@ pub struct Declaration {
     pub origin: (Option<gimli::DwoId>, usize),
     /// For a function in a language with scopes that has no readable linkage name: `ns::Class::`.
     pub scope: String,
+    /// The debug info has only lines and bare names, as under `-g1`, in a language whose names need their scope.
+    pub lacks_scope: bool,
     /// Set like `scope`: the start of a copy that wasn't inlined. That copy's symbol has the full name.
     pub out_of_line_start: Option<LinkAddress>,
 }
@@ -82,6 +84,15 @@ impl<'a> Declarations<'a> {
         Ok(None)
     }
 
+    /// Whether the unit was compiled without optimization. Only GCC records its flags.
+    pub fn is_unoptimized(unit: UnitRef<'_, Slice<'a>>) -> Option<bool> {
+        let producer = unit.entry(unit.header.root_offset()).ok()?.attr_value(gimli::DW_AT_producer)?;
+        let producer = unit.attr_string(producer).ok()?.to_string_lossy();
+        let level = producer.split(' ').rfind(|word| word.starts_with("-O"));
+        let has_flags = producer.starts_with("GNU C") && producer.contains(" -");
+        level.map(|level| level == "-O0").or(has_flags.then_some(true))
+    }
+
     pub fn describe<'s>(
         &'s self,
         mut unit: UnitRef<'s, Slice<'a>>,
@@ -99,6 +110,7 @@ impl<'a> Declarations<'a> {
         declaration.origin = (unit.dwo_id, unit.header.offset().0 + offset.0);
         if has_scopes && declaration.linkage_name.as_deref().is_none_or(self.is_unreadable) {
             declaration.scope = self.scope(unit, offset)?;
+            declaration.lacks_scope = declaration.scope.is_empty() && declaration.linkage_name.is_none();
             declaration.out_of_line_start =
                 chain.iter().find_map(|&(unit, offset)| self.summary(unit).copies.get(&offset).copied());
         }

@@ -7,8 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::folded::FoldedFunctions;
 use super::from_symbols::SymbolNames;
+use super::source_scopes::SourceScopes;
 use super::{BinarySource, Storage};
 use crate::address::LinkAddress;
+use crate::profile::name_parts;
 use crate::symbolize::demangle;
 use crate::symbolize::dwarf::{DebugInfo, Declaration, Declarations};
 use crate::symbolize::elf::{Symbol, SymbolTable};
@@ -26,6 +28,7 @@ struct DwarfNames<'a> {
     /// For code that has lines but no function in DWARF, such as assembly.
     symbol_names: SymbolNames,
     folded: FoldedFunctions,
+    scopes: SourceScopes,
 }
 
 #[derive(Default)]
@@ -42,6 +45,7 @@ pub fn open<'a>(binary: &Arc<Binary>, storage: &'a Storage) -> Option<Box<dyn Bi
         functions: FxHashMap::default(),
         symbol_names: SymbolNames::new(binary),
         folded: FoldedFunctions::new(binary),
+        scopes: SourceScopes::default(),
     }))
 }
 
@@ -72,18 +76,33 @@ impl DwarfNames<'_> {
         let mut frames = Vec::new();
         for (index, frame) in found.frames.iter().enumerate() {
             let own_symbol = symbol.filter(|_| index + 1 == found.frames.len());
+            let executing = frame.file.map(|file| SourceLine { file: self.paths.normalize(file), line: frame.line });
             let mut function = None;
             if let Some(entry) = frame.entry {
                 let key = (std::ptr::from_ref(found.unit.unit) as usize, entry.0);
                 function = self.functions.get(&key).cloned();
                 if function.is_none() {
                     let declaration = self.declarations.describe(found.unit, entry)?;
-                    function = identify(declaration, own_symbol, &self.binary, &mut self.paths);
-                    self.functions.extend(function.clone().map(|function| (key, function)));
+                    let (paths, scopes) = (&mut self.paths, &mut self.scopes);
+                    let named = identify(&declaration, own_symbol, executing.as_ref(), &self.binary, paths, scopes);
+                    // Code without a line can't be placed in the source, and other code of the function may have one.
+                    let is_settled = !declaration.lacks_scope || frame.line != 0;
+                    function =
+                        named.map(|named| Frame { is_unoptimized: Declarations::is_unoptimized(found.unit), ..named });
+                    self.functions.extend(function.clone().filter(|_| is_settled).map(|function| (key, function)));
                 }
             }
-            let executing = frame.file.map(|file| SourceLine { file: self.paths.normalize(file), line: frame.line });
-            match function.or_else(|| Some(self.symbol_names.frame(own_symbol?))) {
+            let from_symbol = || {
+                let mut frame = self.symbol_names.frame(own_symbol?);
+                let place = executing.as_ref().filter(|_| name_parts::is_anonymous(&frame.function.name));
+                if let Some(name) =
+                    place.and_then(|place| self.scopes.scoped_name(&frame.function.name, place, &self.binary))
+                {
+                    Arc::make_mut(&mut frame.function).name = name;
+                }
+                Some(frame)
+            };
+            match function.or_else(from_symbol) {
                 Some(function) => frames.push(Frame { executing, ..function }),
                 None if index + 1 == found.frames.len() => return Ok(Vec::new()),
                 None => {}
@@ -101,15 +120,27 @@ impl DwarfNames<'_> {
 
 /// Gives a function one identity, whether it was inlined or not.
 fn identify(
-    declaration: Declaration,
+    declaration: &Declaration,
     own_symbol: Option<&Symbol>,
+    executing: Option<&SourceLine>,
     binary: &Binary,
     paths: &mut Paths,
+    scopes: &mut SourceScopes,
 ) -> Option<Frame> {
-    let (mut function, mangled) = name_of(&declaration, own_symbol, binary.symbols())?;
+    let (mut function, mangled) = name_of(declaration, own_symbol, binary.symbols())?;
     let is_lambda = mangled.is_none() && declaration.scope.contains("{lambda}");
     let declared =
         declaration.file.as_ref().map(|file| SourceLine { file: paths.normalize(file), line: declaration.line });
+    if let Some(place) = executing.filter(|_| declaration.lacks_scope && mangled.is_none()) {
+        let scoped = scopes.scoped_name(&function.name, place, binary);
+        if declared.is_none() {
+            // A bare name such as `next` may be that of many functions.
+            let is_unplaced = scoped.is_none() && name_parts::is_anonymous(&function.name);
+            function.distinction +=
+                &if is_unplaced { format!("{:?}", declaration.origin) } else { place.file.to_string() };
+        }
+        function.name = scoped.unwrap_or(function.name);
+    }
     match &declared {
         _ if declaration.is_external || mangled.is_some_and(demangle::is_rust) => {}
         Some(declared) => {
@@ -119,7 +150,7 @@ fn identify(
         None if is_lambda => function.distinction = format!("{:?}", declaration.origin),
         None => {}
     }
-    Some(Frame { function: Arc::new(function), declared, executing: None })
+    Some(Frame { function: Arc::new(function), declared, ..Frame::default() })
 }
 
 /// The function's name, and the mangled name that it was read from, if any.

@@ -25,6 +25,7 @@ impl BinarySource for GoNames {
             let Some((path, line)) = frame.source else { return Vec::new() };
             let file: Arc<str> = text(path.strip_prefix(b"./").unwrap_or(path)).into();
             frames.push(Frame {
+                is_unoptimized: Some(false),
                 declared: Some(SourceLine { file: file.clone(), line: frame.first_line }),
                 executing: Some(SourceLine { file, line }),
                 ..Frame::named(frame.name.into())

@@ -38,7 +38,7 @@ impl SymbolNames {
             Frame {
                 declared: source.map(|file| SourceLine { file: file.into(), line: 0 }),
                 function: Arc::new(function),
-                executing: None,
+                ..Frame::default()
             }
         });
         frame.clone()

@@ -7,6 +7,8 @@ mod from_symbols;
 mod jit_file;
 mod kernel;
 mod namer;
+mod outline;
+mod source_scopes;
 #[cfg(test)]
 mod tests;
 
