@@ -45,6 +45,7 @@ const PARTS: &[(&str, &str)] = &[
     ("sets", "counter event host"),
     ("self_test", "counter profile record report sampler symbolize"),
     ("fuzzing", "event profile report"),
+    ("cargo_pmcprof", ""),
     ("cli", "address calls counter event host profile record report sampler self_test sets stat symbolize threads"),
 ];
 

@@ -69,8 +69,9 @@ pub fn suggest_next(view: &View<'_>, leads: &Leads, output: &Path, has_flamegrap
             .own
             .map(|function| format!("annotate {}", spelling(function)))
             .filter(|command| command.len() < WIDTH / 2),
-        Some(if leads.libraries_dominate { "report --own" } else { "report --format graph" }.into()),
+        leads.libraries_dominate.then(|| "report --own".into()),
         (!has_flamegraph).then(|| "flamegraph".into()),
+        Some("report --format graph".into()),
     ];
     let mut line = format!("Wrote {name}. Next:");
     for (index, command) in commands.into_iter().flatten().enumerate() {

@@ -41,8 +41,10 @@ impl Query {
 
     /// A word that every matching symbol contains, however it is mangled. It may be empty.
     pub fn keyword(&self) -> String {
-        let bare = without_brackets(&self.name);
-        let word = bare.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        let typed = &self.text[self.place.as_ref().map_or(0, |place| place.len() + 1)..];
+        let bare = without_brackets(typed);
+        let first = bare.split_whitespace().next().unwrap_or_default();
+        let word = first.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
         if self.name.contains("operator") { String::new() } else { word.into() }
     }
 

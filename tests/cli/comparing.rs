@@ -47,7 +47,7 @@ fn a_real_change_stands_out_across_a_rebuild() {
 fn single_runs_admit_what_they_cannot_know_and_vanished_code_is_drawn() {
     let scratch = Scratch::with("changed");
     scratch.sh(&format!("{RUN} ./changed faults 100; {RUN} ./changed faults 0"));
-    assert_contains(&scratch.sh("pmcprof diff").stdout, "only sampling error is known");
+    assert_contains(&scratch.sh("pmcprof diff").stdout, "single runs can't tell how much runs vary");
     let drawn = svg_titles(&scratch.sh("pmcprof flamegraph --base pmcprof.out.old -o -").stdout);
     assert!(drawn.iter().any(|title| title.starts_with("quarter ") && title.contains("; -")), "{drawn:?}");
 }

@@ -116,8 +116,10 @@ fn a_call_that_outlives_the_recording_is_whole_and_on_time() {
 
 #[test]
 fn a_deep_thread_is_let_go_when_its_own_signals_make_tracing_costly() {
-    let summary = Scratch::with("unnoticed").record("./unnoticed many-signals deep").summary;
-    assert_contains(&summary, "would slow it too much");
+    let recorded = Scratch::with("unnoticed").record("./unnoticed many-signals deep");
+    assert_contains(&recorded.summary, "would slow it too much");
+    // Samples in the return from a handler have callers too.
+    assert!(!recorded.summary.contains("no unwind data"), "{}", recorded.summary);
 }
 
 #[test]

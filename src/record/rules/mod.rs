@@ -41,6 +41,7 @@ impl Rules {
     /// `address` is inside the instruction, which is a call that hasn't returned if `is_in_call`.
     pub fn decide(&mut self, address: LinkAddress, is_in_call: bool) -> Decision {
         let next = LinkAddress(address.0.saturating_add(1));
+        let trampoline = LinkAddress(address.0.saturating_sub(arch::SIGNAL_RETURN.len() as u64));
         let nearest = self.text.nearest_entry(address);
         let unwind_range = nearest.as_ref().map(|entry| entry.function.clone());
         let (rule, named_at) = match nearest.filter(|entry| entry.function.contains(&address)) {
@@ -49,6 +50,8 @@ impl Rules {
             Some(_) if self.binary().is_vdso() && self.is_signal_return(next) => (Rule::SignalReturn, next),
             Some(entry) if entry.rule.is_signal_frame() => (entry.rule, next),
             None if self.is_signal_return(next) => (Rule::SignalReturn, next),
+            // The thread is in the trampoline's system call, which is its last instruction.
+            None if !is_in_call && self.is_signal_return(trampoline) => (Rule::SignalReturn, trampoline),
             entry => match (go::rule(&self.text, address), entry) {
                 (Some(rule), _) => (rule, address),
                 (None, Some(entry)) => (self.checked(entry, address, is_in_call), address),

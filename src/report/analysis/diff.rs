@@ -7,9 +7,9 @@ use super::view::{Sort, View};
 use super::{costs, notes};
 use crate::profile::{FunctionId, Note, NoteKind, Profile, Quantity, RunId, Table, Tally};
 
-/// The chance that any interval of a comparison misses its true change.
+/// The chance that any interval of a comparison's costs misses its true change.
 const RISK: f64 = 0.05;
-/// The part of `RISK` that the total's interval gets, as does the elapsed time's. The functions' intervals share the rest.
+/// The part of `RISK` that the total's interval gets. The functions' share the rest, and the elapsed time's gets as much again.
 const TOTAL_PART_OF_RISK: f64 = 0.2;
 /// A function can fail the gate only if it has at least this share of the new total.
 const LEAST_GATED_SHARE: f64 = 0.02;
@@ -117,7 +117,7 @@ impl<'a> Comparison<'a> {
         let row = |(&function, by_run): (&FunctionId, &FxHashMap<RunId, f64>)| {
             // Sharing the risk mostly by size keeps a thousand small functions from hiding a change in a large one.
             let share = by_run.values().sum::<f64>() / all_costs;
-            let risk = RISK * (1.0 - 2.0 * TOTAL_PART_OF_RISK) * (0.8 * share + 0.2 / costs.len() as f64);
+            let risk = RISK * (1.0 - TOTAL_PART_OF_RISK) * (0.8 * share + 0.2 / costs.len() as f64);
             let change = change(&|run| by_run.get(&run).copied().unwrap_or(0.0), risk);
             // A new function may be an old one renamed, unless the total rose too.
             let has_risen = total.amount() > total.margin;

@@ -19,6 +19,8 @@ const MOST_PHASES: usize = 12;
 const LEAST_DIFFERENCE: f64 = 0.35;
 /// Smaller loads are compared with this many threads, so that one which loses half its CPU starts no phase.
 const SMALL_LOAD: f64 = 1.7;
+/// A stretch with less than this part of another's load is idle beside it.
+const IDLE_PART: f64 = 0.1;
 /// A difference must also be this many standard errors.
 const LEAST_ERRORS: f64 = 3.5;
 /// A function with less of a slice can't make a difference.
@@ -71,6 +73,9 @@ impl Stretch {
             functions.map(|function| (share(self, function) - share(other, function)).abs()).fold(0.0, f64::max);
         let share_error = 0.5 * (1.0 / self.samples + 1.0 / other.samples).sqrt();
         let larger = self.load().max(other.load());
+        // Stopping altogether is a change, even for a thread that had only part of a CPU.
+        let has_stopped = self.load().min(other.load()) < IDLE_PART * larger;
+        let small_load = if has_stopped { IDLE_PART * small_load } else { small_load };
         let of_loads = (self.load() - other.load()).abs() / larger.max(small_load).max(f64::MIN_POSITIVE);
         // The samples that the shorter stretch would have at the greater load.
         let rate = |stretch: &Self| stretch.samples / stretch.slices.len() as f64;
@@ -130,7 +135,9 @@ impl Timeline {
         };
         // Turns a weight per microsecond into a load.
         let scale = if view.event().is_time() { 1e-3 } else { 1e6 };
-        let duration = |slices: &Range<usize>| (edge(slices.end).min(span.end) - edge(slices.start)) as f64;
+        // The last slice can be shorter than the time that its one sample stands for.
+        let duration =
+            |slices: &Range<usize>| (edge(slices.end).min(span.end) - edge(slices.start)).max(length / 2) as f64;
 
         let slice = |index: usize| {
             let slices = index..index + 1;

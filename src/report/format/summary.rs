@@ -51,11 +51,11 @@ pub fn write(view: &View<'_>, height: usize, out: &mut dyn Write) -> io::Result<
 
     // The flat profile has an empty line and two of headings. The rest has an empty line, and the own rows a title.
     let extra_rows = flat::rows(view, busy_functions(view).min(FEWEST_ROWS)).len().saturating_sub(FEWEST_ROWS);
-    let room = height
-        .saturating_sub(3 + extra_rows + path.len() + usize::from(!path.is_empty()) + usize::from(!own.is_empty()));
-    let heading = fitted_heading(view, room.saturating_sub(FEWEST_ROWS + own.len().min(2)));
-    let room = room.saturating_sub(heading.len());
-    own.truncate((room / 2).min(room.saturating_sub(FEWEST_ROWS)).max(1));
+    let room = height.saturating_sub(3 + extra_rows + path.len() + usize::from(!path.is_empty()));
+    // Notes say how far to trust the rest, so the own rows give way to them.
+    let heading = fitted_heading(view, room.saturating_sub(FEWEST_ROWS));
+    let room = room.saturating_sub(heading.len() + usize::from(!own.is_empty()));
+    own.truncate((room / 2).min(room.saturating_sub(FEWEST_ROWS)));
 
     heading.iter().try_for_each(|line| writeln!(out, "{line}"))?;
     write_flat(view, room.saturating_sub(own.len()).clamp(FEWEST_ROWS, MOST_ROWS), out)?;

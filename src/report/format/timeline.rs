@@ -95,13 +95,13 @@ fn write_phases(view: &View<'_>, phases: &[Phase], out: &mut dyn Write) -> io::R
 /// `load > parse 93%; memcpy 40% itself`.
 fn describe(view: &View<'_>, phase: &Phase, all: &[Phase]) -> String {
     let name = |function: FunctionId| view.plain_name_within(function, NAME_WIDTH);
-    let is_idle = view.event().is_time() && phase.load < IDLE_LOAD;
-    if is_idle && view.share(phase.tally.weight) < IDLE_LOAD || phase.tally.samples == 0 {
+    let is_idle = |phase: &Phase| view.event().is_time() && phase.load < IDLE_LOAD;
+    if is_idle(phase) && view.share(phase.tally.weight) < IDLE_LOAD || phase.tally.samples == 0 {
         return if view.event().is_time() { "waiting" } else { "nothing" }.into();
     }
     // What another phase shares, such as `main`, says nothing about this one.
-    let is_shared =
-        |function| all.iter().any(|other| other.time != phase.time && other.path.iter().any(|step| step.0 == function));
+    let others = || all.iter().filter(|other| other.time != phase.time && (is_idle(phase) || !is_idle(other)));
+    let is_shared = |function| others().any(|other| other.path.iter().any(|step| step.0 == function));
     let first = phase.path.iter().map(|step| step.0).find(|&function| !is_shared(function) && all.len() > 1);
     let last = phase.path.last().copied();
     let own = last.map(|(last, share)| {
@@ -110,6 +110,6 @@ fn describe(view: &View<'_>, phase: &Phase, all: &[Phase]) -> String {
     });
     let hottest = phase.hottest.filter(|&(function, _)| last.is_none_or(|(last, _)| last != function));
     let hottest = hottest.map(|(function, share)| format!("{} {:.0}% itself", name(function), 100.0 * share));
-    let waiting = is_idle.then(|| "waiting".to_owned());
+    let waiting = is_idle(phase).then(|| "waiting".to_owned());
     [waiting, own, hottest].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use quick_xml::events::{BytesStart, BytesText, Event};
+use quick_xml::events::{BytesCData, BytesStart, BytesText, Event};
 use quick_xml::{Reader, Writer};
 
 use super::Rgb;
@@ -69,6 +69,10 @@ pub fn write(drawn: &[u8], legend: &[(&str, Rgb)], remarks: &[String], out: &mut
                     .into_iter()
                     .try_for_each(|event| writer.write_event(event))?;
             }
+            Event::End(element) if element.name().as_ref() == b"script" => {
+                writer.write_event(Event::CData(BytesCData::new(SCRIPT)))?;
+                writer.write_event(Event::End(element))?;
+            }
             Event::End(element) if element.name().as_ref() == b"svg" => {
                 depth -= 1;
                 if depth == 0 {
@@ -116,6 +120,5 @@ fn write_footer(
         )?;
         text(writer, x + 17, 0, label)?;
     }
-    (1..).zip(remarks).try_for_each(|(row, remark)| text(writer, MARGIN, row, remark))?;
-    write!(writer.get_mut(), r#"<script type="text/ecmascript"><![CDATA[{SCRIPT}]]></script>"#)
+    (1..).zip(remarks).try_for_each(|(row, remark)| text(writer, MARGIN, row, remark))
 }

@@ -1,3 +1,4 @@
+
 // These replace inferno's functions of the same names. They follow `name_parts::fitted`.
 function fitted_label(name, plain, room) {
     if (room < 3) return "";
