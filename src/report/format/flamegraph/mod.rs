@@ -23,6 +23,8 @@ use crate::report::analysis::view::View;
 const LEAST_DEPTH: usize = 32;
 /// Beyond it, only as long as they fill this much of the picture.
 const LEAST_FILL: f64 = 0.35;
+/// And as long as each row has this much of the total.
+const LEAST_ROW_SHARE: f64 = 0.06;
 
 type Rgb = (u8, u8, u8);
 /// What each colour stands for. They differ in lightness too, for readers who don't see all colours.
@@ -103,19 +105,22 @@ pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Resu
 
 /// The depth up to which the picture is well filled. `weights` has the weight at each depth.
 fn filled_depth(weights: &[u64]) -> usize {
-    let areas = weights.iter().scan(0.0, |area, &weight| {
-        *area += share(weight, weights[0]);
-        Some(*area)
-    });
+    let areas = weights.iter().take_while(|&&weight| share(weight, weights[0]) >= LEAST_ROW_SHARE).scan(
+        0.0,
+        |area, &weight| {
+            *area += share(weight, weights[0]);
+            Some(*area)
+        },
+    );
     let filled =
         areas.zip(1..).take_while(|&(area, rows)| area >= LEAST_FILL * f64::from(rows)).count().max(LEAST_DEPTH);
     // Shortening takes two rows itself, and isn't worth it for a few.
-    if weights.len() <= filled + filled / 4 { weights.len() } else { filled }
+    if weights.len() <= filled + LEAST_DEPTH / 4 { weights.len() } else { filled }
 }
 
 fn palette(view: &View<'_>, names: &Names) -> PaletteMap {
     let mut palette = PaletteMap::default();
-    palette.insert("all", Color::new(MARKER.0, MARKER.1, MARKER.2));
+    palette.insert("", Color::new(MARKER.0, MARKER.1, MARKER.2));
     // Colours go by name, so where two functions share one, the user's own comes last.
     let mut names: Vec<_> =
         names.iter().map(|(item, name)| (item.function().is_some_and(|id| view.is_own(id)), item, name)).collect();
