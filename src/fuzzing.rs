@@ -28,8 +28,13 @@ pub fn read_profile(bytes: &[u8]) {
             profile.timeline = timeline;
             report(&profile, bytes.len());
             let mut reshaped = profile.clone();
-            let root = profile.functions.last().filter(|_| bytes.len() % 3 == 0).map(|function| function.name.clone());
-            let shape = Shape { root, own: bytes.len() % 2 == 0, collapse_recursion: true, ..Shape::default() };
+            let root = profile
+                .functions
+                .last()
+                .filter(|_| bytes.len().is_multiple_of(3))
+                .map(|function| function.name.clone());
+            let shape =
+                Shape { root, own: bytes.len().is_multiple_of(2), collapse_recursion: true, ..Shape::default() };
             if limits::check_tree(&profile, None).is_ok() && shape.apply(&mut reshaped).is_ok() {
                 report(&reshaped, bytes.len() / 2);
             }

@@ -42,7 +42,8 @@ pub fn check(scratch: &Scratch, command: &str) -> Checked {
         let mut command = scratch.command(&format!("exec {command}"));
         let mut child = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("sh runs");
         let group = Pid::from_raw(child.id().cast_signed());
-        while child.try_wait().expect("a child").is_none() {
+        // If it ends while it is traced, the tracer's own wait has reaped it.
+        while matches!(child.try_wait(), Ok(None)) {
             std::thread::sleep(Duration::from_millis(random.u64(10..80)));
             if is_enough(stops, &checked) {
                 let _ = killpg(group, Signal::SIGKILL);
@@ -71,7 +72,7 @@ fn running_threads(process: Pid) -> Vec<Pid> {
 fn check_stop(scratch: &Scratch, tid: Pid, checked: &mut Checked) -> Option<()> {
     std::thread::sleep(Duration::from_millis(20));
     let record = format!(
-        "$PMCPROF run --wall -t {tid} --duration 100ms -o stop.out && $PMCPROF report stop.out --format pprof -o - | gunzip"
+        "$PMCPROF run --wall --via signal -t {tid} --duration 100ms -o stop.out && $PMCPROF report stop.out --format pprof -o - | gunzip"
     );
     let claimed = heaviest_stack(&scratch.command(&record).output().ok()?.stdout)?;
     ptrace::seize(tid, ptrace::Options::empty()).ok()?;

@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> Result<()> {
             .map(|(profile, options, sides)| (profile, options, Some(sides)))?,
         None => args
             .selection
-            .load(&args.files.paths(), args.by, Detail::default())
+            .load(&args.files.paths(), args.by, Detail { sets_idle_aside: true, ..Detail::default() })
             .map(|(profile, options)| (profile, options, None))?,
     };
     if args.reverse {

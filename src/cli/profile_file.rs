@@ -40,6 +40,8 @@ pub struct Detail {
     pub has_threads: bool,
     pub has_labels: bool,
     pub has_timeline: bool,
+    /// The report is for people, who aren't after the waits of idle threads.
+    pub sets_idle_aside: bool,
     /// Keeps only the samples within these microseconds.
     pub time: Option<Range<u64>>,
 }
@@ -57,9 +59,10 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
     let progress = Progress::spinner(|| "reading the profile".into());
     let mut timeline = Vec::new();
     let (mut firsts, mut stand_ins) = (FxHashMap::default(), Table::default());
-    let read = profile::read(BufReader::new(file), |sample, threads| {
+    let read = profile::read(BufReader::new(file), |sample, profile| {
+        let threads = &profile.threads;
         let kept = detail.time.as_ref().is_none_or(|time| time.contains(&sample.microseconds)).then_some(sample)?;
-        let thread = if detail.has_threads {
+        let thread = if detail.has_threads || profile.has_waits() {
             kept.thread
         } else {
             while stand_ins.len() < threads.len() {
@@ -68,7 +71,7 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
             }
             stand_ins[kept.thread]
         };
-        let labels = if detail.has_labels { kept.labels } else { LabelSetId::EMPTY };
+        let labels = if detail.has_labels || profile.has_waits() { kept.labels } else { LabelSetId::EMPTY };
         let kept = Sample { thread, cpu: if detail.has_cpus { kept.cpu } else { 0 }, labels, ..kept };
         timeline.extend(detail.has_timeline.then_some(kept));
         Some(kept)
@@ -76,6 +79,7 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
     drop(progress);
     let (mut profile, completeness) = read.context(name.clone())?;
     profile.timeline = timeline;
+    profile.refine_waits();
     match completeness {
         Completeness::Whole => {}
         Completeness::Unfinished => {

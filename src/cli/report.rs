@@ -88,8 +88,16 @@ fn write(args: &Args, format: &Format) -> Result<()> {
         _ => None,
     };
     let (has_threads, has_timeline) = (format.needs >= Needs::Threads, format.needs >= Needs::Timeline);
-    let (profile, options) =
-        args.selection.load(&args.files.paths(), args.by, Detail { has_threads, has_timeline, ..Detail::default() })?;
+    let (profile, options) = args.selection.load(
+        &args.files.paths(),
+        args.by,
+        Detail {
+            has_threads,
+            has_timeline,
+            sets_idle_aside: matches!(format.output, Output::Text { .. }),
+            ..Detail::default()
+        },
+    )?;
     (format.check_size)(&profile)?;
     let options = Options {
         rows: args.rows.or(screenful).filter(|&rows| rows > 0),

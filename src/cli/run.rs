@@ -16,6 +16,7 @@ use crate::calls::{CallFinder, CountedFunctions};
 use crate::event;
 use crate::record::live::Request;
 use crate::report::analysis::groups::By;
+use crate::report::analysis::idle;
 use crate::report::analysis::view::{Options, View};
 use crate::report::format::flamegraph::Style;
 use crate::sampler::Schedule;
@@ -93,6 +94,8 @@ pub fn run(args: &Args) -> Result<u8> {
     if args.by == Some(By::Cpu) && recorded.failures.is_empty() && args.output.is_file() {
         recorded.profile = profile_file::load(&args.output, &Detail { has_cpus: true, ..Detail::default() })?;
     }
+    recorded.profile.refine_waits();
+    idle::set_aside(&mut recorded.profile);
 
     let options = Options { with_other_events: true, by: args.by, full_names: args.full_names, ..Options::default() };
     let view = View::new(&recorded.profile, options);

@@ -70,8 +70,9 @@ impl SamplingArgs {
         }
         let pace = self.count.map(Pace::Period).or(self.frequency.map(Pace::Frequency));
         let choice = match self.via {
-            Way::Mmap if self.wall => bail!("--wall traces the program, and --via mmap forbids that; drop one of them"),
-            _ if self.wall => Choice::Wall,
+            Way::Auto if self.wall => Choice::Wall(Via::Auto),
+            Way::Mmap if self.wall => Choice::Wall(Via::Mmap),
+            Way::Signal if self.wall => Choice::Wall(Via::Signal),
             // What was attached to is never traced unasked.
             Way::Auto if watch.scope.is_launched() => Choice::Events(groups, Via::Auto),
             Way::Auto | Way::Mmap => Choice::Events(groups, Via::Mmap),

@@ -14,9 +14,9 @@ use crate::profile::{EventId, Profile, Purpose, Sum};
 use crate::report::analysis::diff::Sides;
 use crate::report::analysis::filter::{Filter, Pattern};
 use crate::report::analysis::groups::By;
-use crate::report::analysis::limits;
 use crate::report::analysis::reshape::Shape;
 use crate::report::analysis::view::{Options, Sort};
+use crate::report::analysis::{idle, limits};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -57,6 +57,9 @@ pub struct Selection {
     /// Show a run of one function, or of functions that call each other, as one frame
     #[arg(long)]
     collapse_recursion: bool,
+    /// Under --wall, include the waits of pools of idle threads
+    #[arg(long)]
+    idle: bool,
     /// What to order functions by: self, total or calls; diff compares that cost [default: self]
     #[arg(long, value_name = "COST", value_parser = habits::sort)]
     pub sort: Option<Sort>,
@@ -119,6 +122,14 @@ impl Selection {
         filter.apply(&mut sum.profile);
         limits::check_tree(&sum.profile, by)?;
         self.shape().apply(&mut sum.profile)?;
+        if detail.sets_idle_aside
+            && !self.idle
+            && self.subject.is_none()
+            && self.root.is_none()
+            && self.focus.is_empty()
+        {
+            idle::set_aside(&mut sum.profile);
+        }
         let sort = self.sort.or(self.perf.sort());
         if sort == Some(Sort::Calls) && sum.profile.header.events.iter().all(|event| event.is_sampled()) {
             bail!("--sort calls needs counted calls, and the profile has none; record it with `run --calls FUNC`");

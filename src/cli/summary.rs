@@ -23,6 +23,7 @@ pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &R
         say(format_args!("the program was ended by {name}"));
     }
     let lacks_kernel = plan.uses_rings()
+        && !plan.is_wall()
         && plan.events.iter().any(|sampled| sampled.event.modifiers.levels.is_none() && !sampled.levels.kernel);
     if lacks_kernel {
         say("sampled user mode only, since the kernel is off limits (kernel.perf_event_paranoid)");
@@ -64,6 +65,7 @@ pub fn suggest_next(view: &View<'_>, leads: &Leads, output: &Path, has_flamegrap
     let spelling = |function| quoted(&Lookup::new(profile, &view.names, true).spelling(function)).into_owned();
     let other_event = profile.sampled_events().skip(1).find(|(_, event)| !event.is_estimated && !event.is_in_set);
     let commands = [
+        leads.has_waits.then(|| "report --format waits".into()),
         other_event.map(|(_, other)| format!("report --event {}", quoted(&other.name))),
         leads
             .own

@@ -85,6 +85,8 @@ pub struct Sampling {
     pub wakeup_bytes: u32,
     /// Report mappings, names, forks and exits.
     pub tasks: bool,
+    /// Report each time that a task gets a CPU or leaves it.
+    pub switches: bool,
     /// Identify mapped files by build id. Linux 5.12.
     pub build_ids: bool,
     /// Count what didn't fit in the ring. Linux 6.0.
@@ -197,6 +199,7 @@ impl Sampling {
             attr.set_use_clockid(1);
             attr.clockid = libc::CLOCK_MONOTONIC;
         }
+        attr.set_context_switch(self.switches.into());
         if self.tasks {
             attr.set_mmap(1);
             attr.set_mmap2(1);

@@ -45,6 +45,12 @@ impl Encoding {
         Self::breakpoint(resolve::BREAK_ON_EXECUTE, address, fields::EXECUTE_BREAKPOINT_LENGTH)
     }
 
+    /// A breakpoint on writes to four bytes.
+    #[cfg(feature = "cli")]
+    pub fn writes_to(address: u64) -> Self {
+        Self::breakpoint(resolve::BREAK_ON_WRITE, address, 4)
+    }
+
     pub fn is_on(&self, cpu: u32) -> bool {
         self.pmu.as_ref().is_none_or(|pmu| pmu.cpus.contains(&cpu))
     }

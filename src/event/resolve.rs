@@ -12,7 +12,7 @@ use super::{
 
 const AMBIGUOUS_E: &str = "on this kind of name :e is ambiguous; write :e=1 for edge detection, or :exclusive";
 const BREAK_ON_READ: u32 = 1;
-const BREAK_ON_WRITE: u32 = 2;
+pub(super) const BREAK_ON_WRITE: u32 = 2;
 pub(super) const BREAK_ON_EXECUTE: u32 = 4;
 
 impl Event {

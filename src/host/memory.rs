@@ -26,3 +26,11 @@ pub fn read_memory(tid: u32, address: u64, length: usize) -> Vec<u8> {
     bytes.truncate(copied.unwrap_or(0));
     bytes
 }
+
+/// An address in the C library's own data about the thread, which glibc keeps just above the thread's stack.
+pub fn robust_list(tid: u32) -> Option<u64> {
+    let (mut head, mut length) = (0_u64, 0_usize);
+    // SAFETY: the kernel writes one pointer and one length.
+    let result = unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) };
+    (result == 0 && head != 0).then_some(head)
+}

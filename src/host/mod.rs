@@ -9,6 +9,8 @@ mod maps;
 #[cfg(feature = "cli")]
 mod memory;
 mod processes;
+#[cfg(feature = "cli")]
+mod sockets;
 mod task;
 mod thread_files;
 
@@ -23,6 +25,8 @@ pub use maps::*;
 #[cfg(feature = "cli")]
 pub use memory::*;
 pub use processes::*;
+#[cfg(feature = "cli")]
+pub use sockets::*;
 pub use task::*;
 pub use thread_files::*;
 

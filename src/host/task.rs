@@ -75,7 +75,13 @@ pub fn task_path(task: impl Display, entry: impl Display) -> PathBuf {
     path(format_args!("proc/{task}/{entry}"))
 }
 
+/// Whether the thread is there, and this user may not see where it is blocked.
+pub fn is_unreadable(tid: u32) -> bool {
+    fs::read(task_path(tid, "syscall")).is_err() && is_alive(tid)
+}
+
 /// Where a thread is blocked. Outside a system call, the number is negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BlockedCall {
     pub number: i64,
     pub arguments: [u64; 6],
@@ -140,17 +146,23 @@ pub fn file_kind(tid: u32, fd: i32) -> FileKind {
     }
 }
 
-fn socket_kind(link: PathBuf) -> FileKind {
-    let Ok(link) = CString::new(link.into_os_string().into_vec()) else { return FileKind::Other };
+/// Such as `TCP`, `UDPv6` or `UNIX-STREAM`, and empty if unknown. `link` is a descriptor's path.
+pub fn socket_protocol(link: PathBuf) -> String {
+    let Ok(link) = CString::new(link.into_os_string().into_vec()) else { return String::new() };
     let mut protocol = [0_u8; 32];
     // SAFETY: both names are C strings, and the buffer is as long as stated.
     unsafe {
         libc::getxattr(link.as_ptr(), c"system.sockprotoname".as_ptr(), protocol.as_mut_ptr().cast(), protocol.len())
     };
-    let is_any_of = |names: [&[u8]; 2]| names.iter().any(|name| protocol.starts_with(name));
+    String::from_utf8_lossy(&protocol).trim_end_matches('\0').into()
+}
+
+fn socket_kind(link: PathBuf) -> FileKind {
+    let protocol = socket_protocol(link);
+    let is_any_of = |names: [&str; 2]| names.iter().any(|name| protocol.starts_with(name));
     match () {
-        () if is_any_of([b"TCP", b"UNIX-STREAM"]) => FileKind::StreamSocket,
-        () if is_any_of([b"UDP", b"NETLINK"]) => FileKind::DatagramSocket,
+        () if is_any_of(["TCP", "UNIX-STREAM"]) => FileKind::StreamSocket,
+        () if is_any_of(["UDP", "NETLINK"]) => FileKind::DatagramSocket,
         () => FileKind::Other,
     }
 }

@@ -25,6 +25,8 @@ pub enum RunState {
 pub struct Stat {
     pub name: OsString,
     pub state: RunState,
+    /// It is blocked so that no signal wakes it, as for a disk.
+    pub is_uninterruptible: bool,
     pub is_exiting: bool,
     pub cpu: u32,
     /// Page faults and the size of the address space. It changes before the thread runs newly mapped code.
@@ -57,6 +59,7 @@ impl Stat {
                 "t" => RunState::Held,
                 _ => RunState::Blocked,
             },
+            is_uninterruptible: fields[0] == "D",
             is_exiting: field(9) & EXITING != 0,
             cpu: field(39) as u32,
             memory_stamp: (field(10) + field(12), field(23)),

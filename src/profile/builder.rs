@@ -186,15 +186,21 @@ impl Builder {
             {
                 return stack;
             }
-            let next = StackId::new(StackId::ROOTS + self.stacks.len());
-            let stack = *self.stacks.entry((parent, location)).or_insert(next);
-            if stack == next {
-                self.room_for(6).stacks.push((parent, location));
-            }
+            let stack = self.push_frame(parent, location);
             self.last_stack.truncate(depth);
             self.last_stack.push(((parent, location), stack));
             stack
         })
+    }
+
+    /// The stack that has `location` on top of `parent`.
+    pub fn push_frame(&mut self, parent: StackId, location: LocationId) -> StackId {
+        let next = StackId::new(StackId::ROOTS + self.stacks.len());
+        let stack = *self.stacks.entry((parent, location)).or_insert(next);
+        if stack == next {
+            self.room_for(6).stacks.push((parent, location));
+        }
+        stack
     }
 
     /// Call this for each stack that is cut at `location`. The most frequent reason is, roughly, the one that is stored last.

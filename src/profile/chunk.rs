@@ -96,6 +96,8 @@ pub struct Sample {
     pub cpu: u32,
     pub stack: StackId,
     pub labels: LabelSetId,
+    /// In a wait for a lock, the stack of the thread that held it. It is a root if that is unknown.
+    pub holder: StackId,
     pub weight: u64,
 }
 

@@ -30,6 +30,7 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
     let frames = || names.iter().flat_map(|(_, frames)| frames);
     let column = |field: fn(&Sample) -> u32| samples.iter().map(field).collect();
     let has_labels = samples.iter().any(|sample| sample.labels != LabelSetId::EMPTY);
+    let has_holders = samples.iter().any(|sample| sample.holder != StackId::WHOLE);
     let stamp = |&(FileId(file), SourceStamp { checksum, is_newer_than_code })| wire::SourceStamp {
         file,
         checksum,
@@ -80,6 +81,7 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
             stack: column(|sample| sample.stack.0),
             weight: samples.iter().map(|sample| sample.weight).collect(),
             label_set: if has_labels { column(|sample| sample.labels.0) } else { Vec::new() },
+            holder: if has_holders { column(|sample| sample.holder.0) } else { Vec::new() },
         }),
         totals: chunk.totals.iter().cloned().map(totals).collect(),
         notes: chunk.notes.iter().map(|note| note.text.clone()).collect(),
@@ -93,15 +95,16 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
 pub fn decode(chunk: wire::Chunk) -> Option<Chunk> {
     let (locations, names) = (chunk.locations.unwrap_or_default(), chunk.names.unwrap_or_default());
     let (stacks, samples) = (chunk.stacks.unwrap_or_default(), chunk.samples.unwrap_or_default());
-    let wire::Samples { microseconds_step, event, thread, cpu, stack, weight, label_set } = samples;
+    let wire::Samples { microseconds_step, event, thread, cpu, stack, weight, label_set, holder } = samples;
     let frame_count = names.frame_count.iter().map(|&count| count as usize).sum();
-    let labelled = if label_set.is_empty() { weight.len() } else { label_set.len() };
+    let [labelled, held] =
+        [&label_set, &holder].map(|column| if column.is_empty() { weight.len() } else { column.len() });
     let tables: [&[usize]; 5] = [
         &[locations.module.len(), locations.address_step.len()],
         &[names.location_step.len(), names.frame_count.len()],
         &[frame_count, names.function_step.len(), names.file.len(), names.line.len()],
         &[stacks.parent_step.len(), stacks.location.len()],
-        &[microseconds_step.len(), event.len(), thread.len(), cpu.len(), stack.len(), weight.len(), labelled],
+        &[microseconds_step.len(), event.len(), thread.len(), cpu.len(), stack.len(), weight.len(), labelled, held],
     ];
     if tables.iter().any(|lengths| lengths.iter().any(|&length| length != lengths[0])) {
         return None;
@@ -116,6 +119,7 @@ pub fn decode(chunk: wire::Chunk) -> Option<Chunk> {
         cpu: cpu[index],
         stack: StackId(stack[index]),
         labels: label_set.get(index).copied().map_or(LabelSetId::EMPTY, LabelSetId),
+        holder: holder.get(index).copied().map_or(StackId::WHOLE, StackId),
         weight: weight[index],
     };
     let stamp = |wire::SourceStamp { file, checksum, is_newer_than_code }| {

@@ -62,6 +62,11 @@ impl EventInfo {
         self.unit() == Unit::Nanoseconds
     }
 
+    /// For a clock, the nanoseconds between samples.
+    pub fn clock_period(&self) -> u64 {
+        1_000_000_000_u64.checked_div(self.frequency).unwrap_or(self.period).max(1)
+    }
+
     /// Calls are counted, and every other kind is sampled.
     pub fn is_sampled(&self) -> bool {
         self.kind != EventKind::Calls

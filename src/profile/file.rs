@@ -6,8 +6,7 @@ use prost::Message;
 use zstd::stream::raw::{DParameter, Decoder, InBuffer, Operation, OutBuffer};
 use zstd::stream::write::Encoder;
 
-use super::chunk::{Chunk, Sample, Thread};
-use super::ids::{Table, ThreadId};
+use super::chunk::{Chunk, Sample};
 use super::limits::{Budget, Excess, LARGEST_CHUNK};
 use super::model::Profile;
 use super::{encoding, wire};
@@ -73,7 +72,7 @@ pub enum Completeness {
 /// Reads up to the end or to the first damage. See [`Profile::add`] for `select`.
 pub fn read(
     mut input: impl Read,
-    mut select: impl FnMut(Sample, &Table<ThreadId, Thread>) -> Option<Sample>,
+    mut select: impl FnMut(Sample, &Profile) -> Option<Sample>,
 ) -> Result<(Profile, Completeness), ReadError> {
     let start = read_up_to(&mut input, MAGIC.len() + 4)?;
     check_start(&start)?;

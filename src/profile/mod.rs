@@ -19,6 +19,7 @@ mod sum;
 #[cfg(test)]
 pub mod tests;
 mod validate;
+pub mod waits;
 pub mod wire;
 
 pub use builder::{Builder, NamedFrame};

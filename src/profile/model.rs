@@ -5,8 +5,9 @@ use std::ops::{AddAssign, Range};
 use rustc_hash::FxHashMap;
 
 use super::chunk::{Frame, Function, Header, Note, Sample, SourceStamp, Thread};
-use super::event::{EventInfo, Totals};
+use super::event::{EventInfo, EventKind, Totals};
 use super::ids::{EventId, FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
+use super::waits::IdlePool;
 use super::wire::{CutReason, End, LabelSet, Module, ModuleKind, Run};
 
 #[derive(Clone, Debug)]
@@ -40,6 +41,13 @@ impl Tally {
     pub fn of(weight: u64) -> Self {
         Self { samples: 1, weight, weight_squared: (weight as f64).powi(2) }
     }
+
+    /// A stretch that was timed. It counts as the samples that would have been taken of it, so that its length doesn't
+    /// pass for sampling error.
+    pub fn timed(weight: u64, period: u64) -> Self {
+        let samples = (weight.saturating_add(period / 2) / period.max(1)).max(1);
+        Self { samples, weight, weight_squared: weight as f64 * weight.min(period) as f64 }
+    }
 }
 
 impl AddAssign for Tally {
@@ -66,6 +74,7 @@ pub struct TallyKey {
     pub cpu: u32,
     pub stack: StackId,
     pub labels: LabelSetId,
+    pub holder: StackId,
 }
 
 /// One event's figures over the whole recording, before any filter.
@@ -106,6 +115,8 @@ pub struct Profile {
     pub filtered_by: Option<String>,
     /// The microseconds that `--time` kept.
     pub time: Option<Range<u64>>,
+    /// The waits of idle threads that a report has taken out of the tallies.
+    pub idle_pools: Vec<IdlePool>,
     /// The flags that left frames out of the stacks, if any.
     pub hidden_by: Option<String>,
     /// Which functions are the user's, as judged before the stacks were reshaped.
@@ -136,6 +147,7 @@ impl Default for Profile {
             timeline: Vec::new(),
             filtered_by: None,
             time: None,
+            idle_pools: Vec::new(),
             hidden_by: None,
             own_functions: None,
             unshaped_tallies: None,
@@ -149,6 +161,11 @@ impl Default for Profile {
 impl Profile {
     pub fn event(&self, event: EventId) -> &EventInfo {
         &self.header.events[event]
+    }
+
+    /// Whether it was recorded with `--wall`.
+    pub fn has_waits(&self) -> bool {
+        self.header.events.first().is_some_and(|event| event.kind == EventKind::WallTime)
     }
 
     /// The events that aren't counts of calls. They come first.
@@ -179,7 +196,8 @@ impl Profile {
     /// Which stacks a sample has, or lies on top of. Counted calls are no samples.
     pub fn sampled_stacks(&self) -> Table<StackId, bool> {
         let mut is_sampled = self.stacks.map(|_| false);
-        for mut stack in self.tallies.keys().filter(|key| self.event(key.event).is_sampled()).map(|key| key.stack) {
+        let keys = self.tallies.keys().filter(|key| self.event(key.event).is_sampled());
+        for mut stack in keys.flat_map(|key| [key.stack, key.holder]) {
             while !stack.is_root() && !std::mem::replace(&mut is_sampled[stack], true) {
                 stack = self.stacks[stack].parent;
             }
@@ -198,9 +216,9 @@ impl Profile {
         functions
     }
 
-    /// The innermost location of a stack, not counting `[waiting]`.
+    /// The innermost location of a stack, not counting `[waiting]` or `[ready]`.
     pub fn leaf(&self, stack: StackId) -> Option<LocationId> {
-        self.walk(stack).take(2).find(|&location| self.module_at(location).kind() != ModuleKind::Waiting)
+        self.walk(stack).take(2).find(|&location| !self.module_at(location).kind().is_state())
     }
 
     /// Innermost first.
@@ -276,6 +294,13 @@ impl Profile {
     }
 }
 
+impl ModuleKind {
+    /// Whether its function is no code, and only says why the frame below it wasn't running.
+    pub fn is_state(self) -> bool {
+        matches!(self, Self::Waiting | Self::Ready)
+    }
+}
+
 impl Module {
     /// The path's last part.
     pub fn name(&self) -> &str {
@@ -318,6 +343,7 @@ impl Run {
 
 impl Sample {
     pub fn key(&self) -> TallyKey {
-        TallyKey { event: self.event, thread: self.thread, cpu: self.cpu, stack: self.stack, labels: self.labels }
+        let Self { event, thread, cpu, stack, labels, holder, .. } = *self;
+        TallyKey { event, thread, cpu, stack, labels, holder }
     }
 }

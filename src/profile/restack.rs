@@ -67,14 +67,20 @@ impl Profile {
             new.push(if is_sampled { step(&mut restacker, so_far, location) } else { None });
         }
         let events = &self.header.events;
-        let moved = |key: TallyKey| if events[key.event].is_sampled() { new[key.stack] } else { Some(key.stack) };
+        let moved = |key: TallyKey| {
+            let stack = if events[key.event].is_sampled() { new[key.stack]? } else { key.stack };
+            // A holder needn't pass through the root that the waiter does.
+            Some(TallyKey { stack, holder: new[key.holder].unwrap_or(key.holder), ..key })
+        };
         let mut tallies: FxHashMap<_, Tally> = FxHashMap::default();
         for (&key, &tally) in &self.tallies {
-            if let Some(stack) = moved(key) {
-                *tallies.entry(TallyKey { stack, ..key }).or_default() += tally;
+            if let Some(key) = moved(key) {
+                *tallies.entry(key).or_default() += tally;
             }
         }
-        self.timeline.retain_mut(|sample| moved(sample.key()).map(|stack| sample.stack = stack).is_some());
+        self.timeline.retain_mut(|sample| {
+            moved(sample.key()).map(|key| (sample.stack, sample.holder) = (key.stack, key.holder)).is_some()
+        });
         let before = std::mem::replace(&mut self.tallies, tallies);
         self.unshaped_tallies.get_or_insert(before);
     }

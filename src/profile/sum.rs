@@ -168,10 +168,10 @@ impl IdMap {
         if stack.is_root() { stack } else { shifted(stack, self.stack_shift) }
     }
 
-    fn key(&self, TallyKey { event, thread, cpu, stack, labels }: TallyKey) -> Option<TallyKey> {
+    fn key(&self, TallyKey { event, thread, cpu, stack, labels, holder }: TallyKey) -> Option<TallyKey> {
         let (thread, stack) = (shifted(thread, self.thread_shift), self.stack(stack));
         let labels = if labels == LabelSetId::EMPTY { labels } else { shifted(labels, self.label_set_shift) };
-        Some(TallyKey { event: self.events[event]?, thread, cpu, stack, labels })
+        Some(TallyKey { event: self.events[event]?, thread, cpu, stack, labels, holder: self.stack(holder) })
     }
 }
 
@@ -209,8 +209,8 @@ impl Profile {
         self.label_sets.extend(part.label_sets.iter().skip(1).cloned());
         self.tallies.extend(part.tallies.iter().filter_map(|(&key, &tally)| Some((ids.key(key)?, tally))));
         self.timeline.extend(part.timeline.iter().filter_map(|&sample| {
-            let TallyKey { event, thread, stack, labels, .. } = ids.key(sample.key())?;
-            Some(Sample { event, thread, stack, labels, ..sample })
+            let TallyKey { event, thread, stack, labels, holder, .. } = ids.key(sample.key())?;
+            Some(Sample { event, thread, stack, labels, holder, ..sample })
         }));
     }
 

@@ -1,8 +1,9 @@
 //! Validates each chunk and adds it to a profile, so that no report has to check an id.
 
-use super::chunk::{Chunk, Frame, Sample, Thread};
-use super::ids::{Id, Table, ThreadId};
+use super::chunk::{Chunk, Frame, Sample};
+use super::ids::{Id, Table};
 use super::model::{EventSummary, Location, Profile, Stack, Tally};
+use super::waits;
 use super::wire::CutReason;
 
 /// A chunk refers to something that doesn't exist, or has an entry that no recorder writes.
@@ -20,7 +21,7 @@ impl Profile {
     pub fn add(
         &mut self,
         chunk: Chunk,
-        mut select: impl FnMut(Sample, &Table<ThreadId, Thread>) -> Option<Sample>,
+        mut select: impl FnMut(Sample, &Self) -> Option<Sample>,
     ) -> Result<(), InvalidChunk> {
         if !self.is_valid(&chunk) || !chunk.is_within_limits() {
             return Err(InvalidChunk);
@@ -53,15 +54,23 @@ impl Profile {
             self.stacks.push(Stack { parent, location, is_cut });
         }
         for sample in chunk.samples {
-            let tally = Tally::of(sample.weight);
+            let tally = self.tally_of(&sample);
             let summary = &mut self.summaries[sample.event];
             summary.sampled += tally;
-            summary.truncated += u64::from(self.stacks[sample.stack].is_cut);
-            if let Some(selected) = select(sample, &self.threads) {
+            summary.truncated =
+                summary.truncated.saturating_add(if self.stacks[sample.stack].is_cut { tally.samples } else { 0 });
+            if let Some(selected) = select(sample, self) {
                 *self.tallies.entry(selected.key()).or_default() += tally;
             }
         }
         Ok(())
+    }
+
+    pub fn tally_of(&self, sample: &Sample) -> Tally {
+        match self.label(sample.labels, waits::TIMED) {
+            Some(_) => Tally::timed(sample.weight, self.event(sample.event).clock_period()),
+            None => Tally::of(sample.weight),
+        }
     }
 
     fn is_valid(&self, new: &Chunk) -> bool {
@@ -78,7 +87,11 @@ impl Profile {
         let labels = exists(&self.label_sets, &new.label_sets);
         let frame = |frame: &Frame| function(frame.function) && file(frame.file);
         let sample = |sample: &Sample| {
-            sample.event.index() < events.len() && thread(sample.thread) && stack(sample.stack) && labels(sample.labels)
+            sample.event.index() < events.len()
+                && thread(sample.thread)
+                && stack(sample.stack)
+                && stack(sample.holder)
+                && labels(sample.labels)
         };
         let mut new_stacks = (self.stacks.len()..).zip(&new.stacks);
         events.first().is_some_and(|event| event.is_sampled())

@@ -65,6 +65,8 @@ pub enum CutReason {
     NoStack = 3,
     NoUnwindData = 4,
     WrongUnwindData = 5,
+    /// Under `--wall`, time that was measured although no sample was taken in it.
+    NotSeen = 6,
 }
 
 /// What a note is about.
@@ -203,8 +205,10 @@ pub enum ModuleKind {
     Kernel = 1,
     Jit = 2,
     Unknown = 3,
-    /// Its one function is the innermost frame of a thread that wasn't running.
+    /// Its one function is the innermost frame of a thread that was blocked.
     Waiting = 4,
+    /// The same for a thread that could have run, and had no CPU.
+    Ready = 5,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -306,6 +310,9 @@ pub struct Samples {
     /// Empty if no sample in the chunk has labels.
     #[prost(uint32, repeated, tag = "7")]
     pub label_set: Vec<u32>,
+    /// Empty if no sample in the chunk has a holder.
+    #[prost(uint32, repeated, tag = "8")]
+    pub holder: Vec<u32>,
 }
 
 /// Marks a recording that was finished normally.

@@ -13,7 +13,7 @@ use super::rules::{Decision, Rules};
 use super::sites::{FilePlace, Site, SiteTable};
 use crate::address::{LinkAddress, RuntimeAddress};
 use crate::profile::{self, Builder, LocationId, Module, ModuleId, ModuleKind, Note, NoteKind};
-use crate::symbolize::Binary;
+use crate::symbolize::{Binary, demangle};
 use crate::unwind::{CallSite, CodeAddress, Inference, Rule};
 
 pub const KERNEL_MODULE: &str = "[kernel]";
@@ -112,6 +112,12 @@ impl Images {
     ) -> Arc<Inference> {
         let is_in_jvm = || space.images().any(|index| self.images[index].path.ends_with("libjvm.so"));
         self.jits.inference(process, address, is_in_jvm)
+    }
+
+    /// The name that the symbol table has for the code at a location.
+    pub fn symbol_at(&mut self, site: Site) -> Option<String> {
+        let (rules, address) = self.rules_at(self.table.place_of(site)?)?;
+        Some(demangle::function(&rules.binary().symbols().containing(address)?.name).name)
     }
 
     /// The table, to add to it. Workers have given it back by then, so it isn't copied.

@@ -157,9 +157,9 @@ impl Hints {
                 has_become_deep.then(|| if has_sanitizer() { Hint::Sanitized(task) } else { Hint::Deep(task) })
             }
             _ if self.spares_sanitizers && has_sanitizer() => Some(Hint::Sanitized(task)),
-            Taken::Waiting { has_registers } => {
-                (!has_registers && unwound.stop != Stop::Outermost).then_some(Hint::NeedsRegisters(task))
-            }
+            Taken::Waiting { .. } if unwound.stop == Stop::Outermost || unwound.missed().is_some() => None,
+            Taken::Waiting { has_registers: false } => Some(Hint::NeedsRegisters(task)),
+            Taken::Waiting { has_registers: true } => Some(Hint::RegistersAreUseless(task)),
             Taken::Stopped => {
                 let history = self.threads.get_mut(&task.tid).filter(|history| history.is_deep);
                 history.is_some_and(|history| history.add_traced(unwound)).then_some(Hint::NoGain(task))
@@ -183,7 +183,7 @@ impl Hints {
             .for_each(|hint| self.send(hint));
     }
 
-    fn send(&self, hint: Hint) {
+    pub fn send(&self, hint: Hint) {
         if self.sender.send(hint).is_ok() {
             Signals::wake();
         }

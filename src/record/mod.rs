@@ -23,6 +23,7 @@ mod sites;
 #[cfg(test)]
 mod tests;
 mod unwinding;
+mod wall;
 
 use std::io;
 use std::sync::{Arc, mpsc};
@@ -45,6 +46,8 @@ pub trait Source {
 pub struct Settings {
     pub header: Header,
     pub search: SearchPath,
+    /// The source of `--wall` reports context switches.
+    pub has_switches: bool,
     /// Tracing was forced on the user, and must end for a program that can't bear it.
     pub spares_sanitizers: bool,
     pub gauges: Arc<Gauges>,
@@ -75,10 +78,11 @@ pub fn record<R: Source, S: Sink>(
     sink: S,
     settings: Settings,
 ) -> Result<Recording<R::Outcome, S>, StartError> {
-    let Settings { header, search, spares_sanitizers, gauges } = settings;
+    let Settings { header, search, has_switches, spares_sanitizers, gauges } = settings;
     let ((hint_sender, hints), (input_sender, inputs), (item_sender, items)) =
         (mpsc::channel(), mpsc::channel(), mpsc::channel());
-    let pipeline = Pipeline::new(sink, header, gauges.clone(), hints::Hints::new(hint_sender, spares_sanitizers))?;
+    let pipeline =
+        Pipeline::new(sink, header, has_switches, gauges.clone(), hints::Hints::new(hint_sender, spares_sanitizers))?;
     threads::spawn("files", move || files::run(&inputs, &item_sender, search))?;
     let pipeline = threads::spawn("unwind", move || pipeline.run(&items))?;
     let mut feed = Feed::new(input_sender, hints, gauges);

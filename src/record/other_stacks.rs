@@ -87,9 +87,9 @@ mod tests {
     fn a_range_grows_with_the_stack_and_goes_when_it_is_no_longer_read() {
         let mut stacks = OtherStacks::default();
         let mut add = |read: Option<u64>, missed| stacks.add(read.into_iter(), missed, STACK).map(|hint| hint.ranges);
-        assert_eq!(add(None, Some(0x50_0008)), Some(Vec::from_iter([0x4f_f000..0x50_3000])));
+        assert_eq!(add(None, Some(0x50_0008)), Some(Vec::from_iter(Some(0x4f_f000..0x50_3000))));
         assert_eq!(add(None, Some(0x50_0008)), None);
-        assert_eq!(add(Some(0x4f_f000), Some(0x50_3010)), Some(Vec::from_iter([0x4f_f000..0x50_f000])));
+        assert_eq!(add(Some(0x4f_f000), Some(0x50_3010)), Some(Vec::from_iter(Some(0x4f_f000..0x50_f000))));
         assert!((0..2 * SAMPLES_TO_FORGET).all(|_| add(Some(0x4f_f000), None).is_none()));
         assert_eq!((0..SAMPLES_TO_FORGET).filter_map(|_| add(None, None)).collect::<Vec<_>>(), [Vec::new()]);
     }

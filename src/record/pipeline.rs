@@ -16,10 +16,11 @@ use super::naming::Naming;
 use super::process_code::ProcessCode;
 use super::processes::{Processes, Region};
 use super::unwinding::{Batch, Job, unwind_sample};
+use super::wall::{Ledger, Place, Unseen, WaitNamer};
 use super::{Sink, StartError, cycles};
 use crate::host;
-use crate::profile::{self, Builder, EventId, Header, LabelSetId, ModuleKind, Note, NoteKind, Via};
-use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample, Taken, Way};
+use crate::profile::{self, Builder, EventId, EventKind, Header, ModuleKind, Note, NoteKind, Via};
+use crate::sampler::stream::{self as sampler, Body, CountedCalls, Hint, Record, Sample, Way};
 use crate::symbolize::KernelSymbols;
 use crate::threads::{NoThread, NumaPool};
 use crate::unwind::{Code, CodeAddress};
@@ -27,6 +28,8 @@ use crate::unwind::{Code, CodeAddress};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// A live profile starts over at this many entries, some tens of megabytes.
 const LARGEST_LIVE_PROFILE: usize = 1_000_000;
+/// How long a wait for a lock is kept out of a file, and out of a live profile, until its waker is known.
+const WAKER_PATIENCE: (Duration, Duration) = (Duration::from_secs(30), Duration::from_millis(500));
 
 pub struct Pipeline<S> {
     sink: S,
@@ -42,6 +45,13 @@ pub struct Pipeline<S> {
     idle: Idle,
     /// Where cycles are counted: the samples of working CPUs that have yet to get theirs.
     without_cycles: Option<Vec<profile::Sample>>,
+    /// Only for `--wall`.
+    ledger: Option<Ledger>,
+    has_switches: bool,
+    wait_namer: WaitNamer,
+    unseen: Unseen,
+    /// The time of the latest record.
+    time: u64,
     gauges: Arc<Gauges>,
     started: u64,
     last_flush: Instant,
@@ -49,9 +59,22 @@ pub struct Pipeline<S> {
 
 impl<S: Sink> Pipeline<S> {
     /// Gives the header to the sink before it returns, so that a full disk is found at once.
-    pub fn new(sink: S, header: Header, gauges: Arc<Gauges>, hints: Hints) -> Result<Self, StartError> {
+    pub fn new(
+        sink: S,
+        header: Header,
+        has_switches: bool,
+        gauges: Arc<Gauges>,
+        hints: Hints,
+    ) -> Result<Self, StartError> {
+        let patience = if S::MAY_START_OVER { WAKER_PATIENCE.1 } else { WAKER_PATIENCE.0 }.as_nanos() as u64;
+        let wall = header.events.first().filter(|event| event.kind == EventKind::WallTime);
         let mut pipeline = Self {
             sink,
+            ledger: wall.map(|event| Ledger::new(event.clock_period(), has_switches, event.excludes_kernel, patience)),
+            has_switches,
+            wait_namer: WaitNamer::default(),
+            unseen: Unseen::default(),
+            time: 0,
             header: header.clone(),
             is_finished: false,
             without_cycles: header.events.iter().any(|event| event.is_estimated).then(Vec::new),
@@ -84,6 +107,7 @@ impl<S: Sink> Pipeline<S> {
                 Err(RecvTimeoutError::Disconnected) => return None,
             }
             self.finish_jobs();
+            self.account(Ledger::advance);
             self.images.naming.dispatch();
             if self.last_flush.elapsed() >= FLUSH_INTERVAL {
                 self.flush();
@@ -101,6 +125,24 @@ impl<S: Sink> Pipeline<S> {
             self.images.start_over(naming);
             self.processes.forget_entries();
             self.builder = Builder::new(self.header.clone());
+            self.wait_namer = WaitNamer::default();
+            if let Some(ledger) = &mut self.ledger {
+                ledger.forget_places();
+                self.hints.send(Hint::SampleWaitsAgain);
+            }
+        }
+    }
+
+    /// Under `--wall`, gives the ledger and the latest time to `work`, and adds what that charges to the profile.
+    fn account(&mut self, work: impl FnOnce(&mut Ledger, u64)) {
+        let Some(ledger) = &mut self.ledger else { return };
+        work(ledger, self.time);
+        for charge in std::mem::take(&mut ledger.charges) {
+            self.unseen.add(charge.weight, charge.place.is_none().then_some(charge.state));
+            let sample = charge.sample(&mut self.builder);
+            let thread =
+                self.processes.get(charge.task.pid).thread_entry(charge.task, |thread| self.builder.add_thread(thread));
+            self.add_sample(profile::Sample { thread, ..sample }, charge.time);
         }
     }
 
@@ -126,6 +168,10 @@ impl<S: Sink> Pipeline<S> {
             Item::JitGrew(id, update) => self.images.jits.grow(id, update, &mut self.builder),
             Item::JitEnded(id) => self.images.jits.end(id, &mut self.builder),
             Item::EndRun(run) => {
+                self.account(|ledger, time| {
+                    ledger.set_sampling(false, time);
+                    ledger.total = 0;
+                });
                 self.builder.end_run(run);
                 self.processes.forget_all();
             }
@@ -135,21 +181,28 @@ impl<S: Sink> Pipeline<S> {
 
     fn take_record(&mut self, record: Record) {
         self.gauges.release(&record);
+        self.time = record.time;
         let text = |name: &OsStr| profile::text(name.as_encoded_bytes()).into_owned();
         match record.body {
             Body::Sample(sample) => self.queue_sample(sample, record.time),
-            Body::Fork { child, parent } => self.processes.fork(child, parent),
-            Body::Exec { task, name } => self.processes.exec(task.pid, text(&name)),
+            Body::Fork { child, parent } => {
+                self.processes.fork(child, parent);
+                self.account(|ledger, time| ledger.born(child, time));
+            }
+            Body::Exec { task, name } => {
+                self.account(|ledger, time| ledger.exec(task, time));
+                self.wait_namer.forget_process(task.pid);
+                self.processes.exec(task.pid, text(&name));
+            }
             Body::Rename { task, name } => self.processes.rename(task, text(&name)),
             Body::Exit(task) => {
+                self.account(|ledger, time| ledger.end_thread(task, time));
                 self.processes.end_thread(task);
                 self.hints.forget(task);
             }
-            Body::StillWaiting { task, cpu, weight } => {
-                if let Some(last) = *self.processes.get(task.pid).last_sample(task.tid) {
-                    self.add_sample(profile::Sample { cpu, weight, ..last }, record.time);
-                }
-            }
+            Body::Thread(task, event) => self.account(|ledger, time| ledger.take(task, time, event)),
+            Body::Lock { pid, address, sign } => self.account(|ledger, time| ledger.add_sign(pid, address, time, sign)),
+            Body::Sampling(is_on) => self.account(|ledger, time| ledger.set_sampling(is_on, time)),
             Body::Calls(calls) => self.add_calls(calls, record.time),
             Body::Traced { .. } => {}
             Body::Untraced(task) => self.hints.forget(task),
@@ -163,7 +216,13 @@ impl<S: Sink> Pipeline<S> {
                 let samples = self.without_cycles.as_mut().map(std::mem::take).unwrap_or_default();
                 cycles::spread(&counts, &samples).into_iter().for_each(|sample| self.builder.add_sample(sample));
             }
-            Body::Totals(totals) => {
+            Body::Totals(mut totals) => {
+                // The counter has only the time on a CPU.
+                if let Some((ledger, clock)) =
+                    self.ledger.as_ref().filter(|_| self.has_switches).zip(totals.first_mut())
+                {
+                    clock.count = ledger.total;
+                }
                 let stored = |sampler::Totals { via, count, lost, throttled, enabled_ns, running_ns, instructions }| {
                     profile::Totals {
                         count,
@@ -220,8 +279,8 @@ impl<S: Sink> Pipeline<S> {
         let jit = JitProcess { id: jit, task: sample.task, is_32_bit, time };
         let stack = stack.or_else(|| unwind_sample(&sample, &mut ProcessCode { images, builder, space: &space, jit }));
         let (mut locations, mut is_whole) = (Vec::new(), true);
-        if let Some(((sites, unwound), user)) = stack.zip(sample.user.as_ref()) {
-            self.hints.observe(&sample, &unwound, || images.has_sanitizer(process));
+        if let Some(((sites, unwound), user)) = stack.as_ref().zip(sample.user.as_ref()) {
+            self.hints.observe(&sample, unwound, || images.has_sanitizer(process));
             locations.extend(sites.iter().rev().map(|site| site.location));
             if sites.is_empty() {
                 locations.push(images.unmapped_location(user.pc, builder));
@@ -230,6 +289,14 @@ impl<S: Sink> Pipeline<S> {
                 is_whole = false;
                 builder.explain_cut(locations[0], reason);
             }
+        }
+        if sample.wait.is_some() {
+            let place = stack.map(|(sites, _)| {
+                let (place, hint) = self.wait_namer.place(&sample, &sites, |site| images.symbol_at(site));
+                hint.into_iter().for_each(|hint| self.hints.send(hint));
+                Place { stack: builder.stack(is_whole, locations), ..place }
+            });
+            return self.account(|ledger, _| ledger.waits(sample.task, time, place));
         }
         let is_idle = self.idle.is_idle(&sample);
         if is_idle {
@@ -240,22 +307,13 @@ impl<S: Sink> Pipeline<S> {
                 locations.push(images.kernel_location(address.instruction(), builder));
             }
         }
-        if matches!(sample.taken, Taken::Waiting { .. }) {
-            locations.push(builder.pseudo_location("[waiting]", ModuleKind::Waiting));
-        }
 
         let stack = builder.stack(is_whole, locations);
         let thread = process.thread_entry(sample.task, |thread| builder.add_thread(thread));
-        let stored = profile::Sample {
-            microseconds: 0,
-            event: EventId(sample.event as u32),
-            thread,
-            cpu: sample.cpu,
-            stack,
-            labels: LabelSetId::EMPTY,
-            weight: sample.weight,
-        };
-        *process.last_sample(sample.task.tid) = Some(stored);
+        let (event, cpu, weight) = (EventId(sample.event as u32), sample.cpu, sample.weight);
+        let stored = profile::Sample { event, thread, cpu, stack, weight, ..profile::Sample::default() };
+        self.unseen.add(weight, None);
+        self.account(|ledger, _| ledger.ran(sample.task, time, Place { stack, cpu, ..Place::default() }, weight));
         let stored = self.add_sample(stored, time);
         if let Some(samples) = self.without_cycles.as_mut().filter(|_| !is_idle) {
             samples.push(stored);
@@ -272,8 +330,16 @@ impl<S: Sink> Pipeline<S> {
         let stack = builder.stack(false, caller.into_iter().chain([callee]).map(|site| site.location));
         let thread = process.thread_entry(task, |thread| builder.add_thread(thread));
         let microseconds = time.saturating_sub(self.started) / 1000;
-        let (event, labels) = (EventId(event as u32), LabelSetId::EMPTY);
-        builder.add_sample(profile::Sample { microseconds, event, thread, cpu, stack, labels, weight: count });
+        let event = EventId(event as u32);
+        builder.add_sample(profile::Sample {
+            microseconds,
+            event,
+            thread,
+            cpu,
+            stack,
+            weight: count,
+            ..Default::default()
+        });
     }
 
     fn add_sample(&mut self, sample: profile::Sample, time: u64) -> profile::Sample {
@@ -292,7 +358,7 @@ impl<S: Sink> Pipeline<S> {
             }
             self.flush();
         }
-        notes.into_iter().for_each(|note| self.builder.note(note));
+        notes.into_iter().chain(self.unseen.notes()).for_each(|note| self.builder.note(note));
         self.builder.end(end);
         self.is_finished = true;
         self.flush();

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::{Backing, JitId};
 use crate::address::{FileOffset, RuntimeAddress};
-use crate::profile::{Sample, Thread, ThreadId};
+use crate::profile::{Thread, ThreadId};
 use crate::sampler::stream::Task;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +82,6 @@ struct ThreadState {
     name: Option<String>,
     /// Its number in the profile, once it has a sample under its present names.
     entry: Option<ThreadId>,
-    last_sample: Option<Sample>,
 }
 
 impl Process {
@@ -97,10 +96,6 @@ impl Process {
             Backing::Unreadable(_) => is_first,
             Backing::Generated => false,
         }
-    }
-
-    pub fn last_sample(&mut self, tid: u32) -> &mut Option<Sample> {
-        &mut self.threads.entry(tid).or_default().last_sample
     }
 
     /// The thread's number in the profile. `add` makes a new entry there.
@@ -176,7 +171,7 @@ impl Processes {
     /// For a new profile of the same processes.
     pub fn forget_entries(&mut self) {
         let threads = self.0.values_mut().flat_map(|process| process.threads.values_mut());
-        threads.for_each(|thread| (thread.entry, thread.last_sample) = (None, None));
+        threads.for_each(|thread| thread.entry = None);
     }
 
     pub fn forget_all(&mut self) {

@@ -23,6 +23,8 @@ pub struct Site {
 #[derive(Clone, Default)]
 pub struct SiteTable {
     sites: FxHashMap<FilePlace, Site>,
+    /// The other way round, by the location's number.
+    places: Vec<Option<FilePlace>>,
     /// Most instructions have one of a few hundred rules, which then stay in the cache.
     rules: Vec<Rule>,
     rule_numbers: FxHashMap<Rule, u32>,
@@ -34,6 +36,10 @@ pub struct SiteTable {
 impl SiteTable {
     pub fn site(&self, place: FilePlace) -> Option<Site> {
         self.sites.get(&place).copied()
+    }
+
+    pub fn place_of(&self, site: Site) -> Option<FilePlace> {
+        *self.places.get(site.location.0 as usize)?
     }
 
     pub fn rule(&self, site: Site) -> &Rule {
@@ -56,6 +62,8 @@ impl SiteTable {
         });
         let site = Site { location, call, rule };
         self.sites.extend(place.map(|place| (place, site)));
+        self.places.resize(self.places.len().max(location.0 as usize + 1), None);
+        self.places[location.0 as usize] = place;
         site
     }
 

@@ -20,7 +20,13 @@ impl Source for Vec<Vec<Body>> {
 
 fn settings() -> Settings {
     let header = Header { events: [EventInfo::default()].into_iter().collect(), ..Header::default() };
-    Settings { header, search: SearchPath::default(), spares_sanitizers: false, gauges: Arc::default() }
+    Settings {
+        header,
+        search: SearchPath::default(),
+        has_switches: false,
+        spares_sanitizers: false,
+        gauges: Arc::default(),
+    }
 }
 
 fn recorded(runs: Vec<Vec<Body>>) -> Profile {
@@ -47,8 +53,7 @@ fn map(pid: u32, path: &str) -> Body {
 fn sample(pid: u32, pc: u64, weight: u64) -> Body {
     let (pc, registers) = (RuntimeAddress(pc), [0; REGISTER_COUNT]);
     let user = Some(UserState { is_32_bit: false, pc, registers, stack: Vec::new(), other_memory: Vec::new() });
-    let (task, taken, kernel) = (task(pid), Taken::Stopped, Vec::new());
-    Body::Sample(Box::new(Sample { event: 0, task, cpu: 0, weight, progress: None, counter: 0, taken, kernel, user }))
+    Body::Sample(Box::new(Sample { weight, ..Sample::new(task(pid), 0, Taken::Stopped, user) }))
 }
 
 /// `PROCESS FUNCTION WEIGHT`, sorted.
@@ -78,11 +83,10 @@ fn an_address_is_named_by_what_its_process_had_mapped_at_the_time() {
 }
 
 #[test]
-fn a_wait_goes_on_with_its_last_stack_and_runs_share_no_process() {
-    let still_waiting = |weight| Body::StillWaiting { task: task(1), cpu: 0, weight };
-    let first = vec![exec(1, "a"), map(1, "/absent/one"), sample(1, 0x1020, 1), still_waiting(20)];
-    let profile = recorded(vec![first, vec![still_waiting(300)]]);
-    assert_eq!(rows(&profile), ["a one+0x20 21"]);
+fn runs_share_no_process() {
+    let first = vec![exec(1, "a"), map(1, "/absent/one"), sample(1, 0x1020, 1)];
+    let profile = recorded(vec![first, vec![sample(1, 0x1020, 300)]]);
+    assert_eq!(rows(&profile), ["[unnamed] [unknown]+0x1020 300", "a one+0x20 1"]);
     assert_eq!((profile.runs.len(), profile.end.unwrap().elapsed_ns), (2, 10));
 }
 

@@ -11,7 +11,10 @@ mod sampled_event;
 mod session;
 pub mod stream;
 pub mod target;
+mod ticks;
 mod trace;
+mod waits;
+mod wall;
 
 pub use cycles::CycleCounters;
 pub use error::SetupError;

@@ -61,9 +61,21 @@ fn check_against(event: &Event, pace: Pace, limit: u64, source: &'static str) ->
     Err(SetupError::TooFast { rate, limit, source_of_limit: source, remedy })
 }
 
+/// A clock's counter can't vary its period from one sample to the next. So it gets one that is a few percent off,
+/// by a different amount in each run, and a program that is paced by the clock falls into step with it only by chance.
+fn detuned_period(hertz: u64) -> u64 {
+    let offset = 0.02 + 0.02 * fastrand::f64();
+    let may_be_faster = hertz + hertz / 20 < kernel_limit().min(FASTEST_CLOCK);
+    let factor = if may_be_faster && fastrand::bool() { 1.0 - offset } else { 1.0 + offset };
+    (factor * NANOSECONDS_PER_SECOND as f64 / hertz as f64) as u64
+}
+
 /// Under a frequency, most drivers start a counter at a period of 1, and its burst of weightless samples fills a small
 /// ring. So an event that comes at the same rate in every program gets a fixed period.
 pub fn for_counter(event: &Event, pace: Pace) -> Pace {
+    if let (Pace::Frequency(hertz), true) = (pace, event.is_clock()) {
+        return Pace::Period(detuned_period(hertz));
+    }
     let steady = event.generic_name().filter(|name| ["cycles", "ref-cycles", "bus-cycles"].contains(&&**name));
     let (Pace::Frequency(hertz), Some(name)) = (pace, steady) else { return pace };
     let Some(measured) = health::rate_of(&name) else { return pace };

@@ -103,9 +103,32 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Samples every thread, whether it runs or waits.
-    pub fn wall(pace: Option<Pace>, watch: Watch) -> Result<Self, SetupError> {
-        Self::timed(Event { name: "wall-clock".into(), ..named("cpu-clock")? }, pace, Pacing::Wall, watch)
+    /// Samples every thread, whether it runs or waits: by rings and their switch records, or else as its tracer.
+    pub fn wall(pace: Option<Pace>, via: Via, watch: &Watch) -> Result<Self, SetupError> {
+        let clock = Event { name: "wall-clock".into(), ..named("cpu-clock")? };
+        let denial = diagnosis::total_denial().filter(|_| via == Via::Auto);
+        if via == Via::Signal || denial.is_some() {
+            let plan = Self::timed(clock, pace, Pacing::Wall, watch.clone())?;
+            return Ok(Self { departures: Vec::from_iter(denial.map(Departure::Timer)), ..plan });
+        }
+        let mut plan = Self::new(&[vec![clock]], pace, via, watch)?;
+        plan.events[0].sampling.switches = true;
+        Ok(plan)
+    }
+
+    /// Whether it is for `--wall`, by rings.
+    pub fn has_switches(&self) -> bool {
+        self.events.iter().any(|sampled| sampled.sampling.switches)
+    }
+
+    pub fn is_wall(&self) -> bool {
+        self.has_switches() || self.pacing == Some(Pacing::Wall)
+    }
+
+    /// Whether a clock's counter has the very period that the user gave.
+    pub fn has_fixed_clock(&self) -> bool {
+        let is_fixed = |sampled: &SampledEvent| sampled.event.is_clock() && sampled.sampling.pace == Some(sampled.pace);
+        self.events.iter().any(is_fixed)
     }
 
     fn timed(event: Event, pace: Option<Pace>, pacing: Pacing, watch: Watch) -> Result<Self, SetupError> {
@@ -164,6 +187,9 @@ impl Plan {
             return by_signal(self);
         }
         match Rings::open(&self.events, &self.watch, launched, starts_now) {
+            Err(SetupError::NoLockedMemory) if self.pacing.is_some() && self.has_switches() => {
+                by_signal(Self::wall(Some(self.events[0].pace), Via::Signal, &self.watch)?)
+            }
             Err(SetupError::NoLockedMemory) if self.pacing.is_some() => by_signal(self.by_signal()?),
             // Before Linux 6.12, an inherited clock can't read its group.
             Err(_) if self.pacing.is_some() && self.events.iter().any(|sampled| sampled.is_polled) => {

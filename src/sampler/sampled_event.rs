@@ -44,7 +44,7 @@ impl SampledEvent {
 
     /// For a clock, the nanoseconds between samples.
     pub(super) fn clock_period(&self) -> u64 {
-        match self.pace {
+        match self.sampling.pace.unwrap_or(self.pace) {
             Pace::Period(period) => period,
             Pace::Frequency(hertz) => NANOSECONDS_PER_SECOND / hertz,
         }

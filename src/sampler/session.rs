@@ -10,9 +10,10 @@ use super::cycles::CycleCounters;
 use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
 use super::plan::Plan;
 use super::ring::{Corrections, Rings};
-use super::stream::{Body, Order, Record, Task, Totals, Way, now};
+use super::stream::{Body, Hint, Order, Record, Task, Totals, Way, now};
 use super::target::{CpuTime, LaunchError, Processes, Reaper, Requests, Scope, Signals, Target, Waited};
 use super::trace::{CallCounter, Pacing, Tracer};
+use super::wall::Watcher;
 use crate::{host, threads};
 
 const TOTALS_INTERVAL: Duration = Duration::from_millis(500);
@@ -32,6 +33,8 @@ pub struct Session<'a, O> {
     rings: Option<Rings>,
     cycles: Option<CycleCounters>,
     tracer: Option<Tracer>,
+    /// Only for `--wall` by rings.
+    watcher: Option<Watcher>,
     reaper: Reaper,
     batching: Batching,
     order: Order,
@@ -66,6 +69,7 @@ impl<'a, O: Observer> Session<'a, O> {
             observer,
             plan,
             tracer: None,
+            watcher: plan.has_switches().then(|| Watcher::new(plan.events[0].clock_period(), plan.pacing.is_some())),
             reaper: Reaper::new(),
             batching: Batching::new(),
             order: Order::default(),
@@ -83,6 +87,9 @@ impl<'a, O: Observer> Session<'a, O> {
     /// traced threads go without waking them.
     pub fn record(mut self, schedule: Schedule, calls: Option<Box<dyn CallCounter>>) -> Result<Outcome, LaunchError> {
         let work = move || {
+            if self.plan.is_wall() || self.plan.pacing == Some(Pacing::Timer) {
+                threads::be_punctual();
+            }
             self.attach(schedule, calls)?;
             self.start_target()?;
             self.observer.status(Status::Started);
@@ -115,8 +122,13 @@ impl<'a, O: Observer> Session<'a, O> {
             self.observer.records(bodies.map(|body| Record { time: now(), body }).collect());
         }
         match (&self.cycles, self.plan.pacing) {
-            _ if scope.is_launched() || !starts_now => {}
-            (_, None) => self.set_sampling(true),
+            _ if !starts_now => {}
+            _ if scope.is_launched() => {
+                self.order.extend(self.watcher.as_mut().map_or(Vec::new(), |watcher| watcher.start(now(), Vec::new())))
+            }
+            _ if self.plan.uses_rings() && (self.plan.pacing.is_none() || self.watcher.is_some()) => {
+                self.set_sampling(true)
+            }
             // The tracer has started by itself.
             (Some(cycles), _) => cycles.set_counting(true),
             _ => {}
@@ -191,6 +203,7 @@ impl<'a, O: Observer> Session<'a, O> {
         let escaped = self.processes.escaped();
         // Of whole CPUs, only the forks would be known.
         let census = if scope.is_whole_cpus() { Default::default() } else { self.processes.census };
+        tracing.unreadable.extend(self.watcher.into_iter().flat_map(Watcher::into_unreadable));
         let attached_cpu = (self.cpu_time.user, self.cpu_time.system);
         Outcome { elapsed, is_all_gone, sampled, survivors, escaped, tracing, census, attached_cpu }
     }
@@ -205,17 +218,36 @@ impl<'a, O: Observer> Session<'a, O> {
         }
         self.serve_children();
         while let Some(hint) = self.observer.hint() {
-            match &mut self.tracer {
-                Some(tracer) if self.plan.pacing.is_some() => tracer.take_hint(hint),
-                _ => self.has_untraced_deep_stacks = true,
-            }
+            self.take_hint(hint);
         }
-        self.until_next_look = self.look();
+        self.watch_waits();
+        self.until_next_look = self.look().min(self.watcher.as_ref().map_or(Duration::MAX, Watcher::until_due));
         let has_stopped = |(tracer, pid): (&Tracer, u32)| tracer.is_suspended(pid);
         let (tracer, pid) = (self.tracer.as_ref(), self.target_pid());
         self.signals
             .suspend_if_asked(|| if tracer.zip(pid).is_none_or(has_stopped) { Duration::ZERO } else { SUSPEND_GRACE });
         Turn { requests, rings_are_ready, rings_are_orphaned }
+    }
+
+    fn take_hint(&mut self, hint: Hint) {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.take_hint(&hint);
+        }
+        // What was attached to is never handed over.
+        let may_hand_over = self.plan.watch.scope.is_launched() || self.watcher.is_none();
+        let is_deep = matches!(hint, Hint::Deep(_) | Hint::Sanitized(_));
+        match &mut self.tracer {
+            Some(tracer) if self.plan.pacing.is_some() && (may_hand_over || !is_deep) => tracer.take_hint(hint),
+            _ => self.has_untraced_deep_stacks |= is_deep,
+        }
+    }
+
+    fn watch_waits(&mut self) {
+        if self.watcher.as_ref().is_some_and(|watcher| watcher.until_due().is_zero()) {
+            self.gather();
+            let stop = |task| self.tracer.as_mut().is_some_and(|tracer| tracer.stop_for_registers(task));
+            self.order.extend(self.watcher.as_mut().map_or(Vec::new(), |watcher| watcher.look(stop)));
+        }
     }
 
     /// Returns how long until the tracer next has something to do.
@@ -285,8 +317,13 @@ impl<'a, O: Observer> Session<'a, O> {
 
     fn set_sampling(&mut self, is_sampling: bool) {
         self.cpu_time.look(&self.plan.watch.scope, self.processes.alive(), is_sampling);
+        let (tasks, since) = (self.watcher.as_ref().filter(|_| is_sampling).map(|_| self.sampled_tasks()), now());
         if let Some(rings) = &self.rings {
             rings.set_sampling(is_sampling);
+        }
+        if let Some(watcher) = &mut self.watcher {
+            self.order.extend(tasks.map(|tasks| watcher.start(since, tasks)).unwrap_or_else(|| watcher.stop()));
+            self.until_next_look = Duration::ZERO;
         }
         if let Some(cycles) = &self.cycles {
             cycles.set_counting(is_sampling);
@@ -294,6 +331,20 @@ impl<'a, O: Observer> Session<'a, O> {
         if let Some(tracer) = &mut self.tracer {
             tracer.set_sampling(is_sampling);
             self.until_next_look = Duration::ZERO;
+        }
+    }
+
+    fn sampled_tasks(&self) -> Vec<Task> {
+        match &self.plan.watch.scope {
+            scope @ Scope::Tasks { threads, .. } if !threads.is_empty() => {
+                let task = |(tid, _)| Some(Task { pid: host::process_of(tid)?, tid });
+                scope.sampled_threads().into_iter().filter_map(task).collect()
+            }
+            _ => self
+                .processes
+                .alive()
+                .flat_map(|pid| host::threads(pid).into_iter().map(move |tid| Task { pid, tid }))
+                .collect(),
         }
     }
 
@@ -317,15 +368,25 @@ impl<'a, O: Observer> Session<'a, O> {
         self.order.push(Record { time: now(), body: Body::Totals(totals) });
     }
 
-    /// Passes on all records up to `moment`.
-    fn deliver(&mut self, moment: u64) {
+    /// Takes in what the rings and the tracer have.
+    fn gather(&mut self) {
         let backlog = self.observer.backlog();
         let traced =
             self.tracer.as_mut().map(|tracer| tracer.take_records(backlog >= Backlog::Large)).unwrap_or_default();
-        if let Some(rings) = &mut self.rings {
-            rings.drain(&mut self.order, backlog < Backlog::Full, &self.corrections.lasting_handovers(&traced));
+        let drain =
+            |rings: &mut Rings| rings.drain(backlog < Backlog::Full, &self.corrections.lasting_handovers(&traced));
+        let mut records = self.rings.as_mut().map(drain).unwrap_or_default();
+        records.extend(traced);
+        if let Some(watcher) = &mut self.watcher {
+            watcher.observe(&mut records);
         }
-        traced.into_iter().for_each(|record| self.order.push(record));
+        self.order.extend(records);
+    }
+
+    /// Passes on all records up to `moment`.
+    fn deliver(&mut self, moment: u64) {
+        self.gather();
+        self.order.extend(self.watcher.as_mut().map(Watcher::conclude).unwrap_or_default());
         let records = self.corrections.apply(self.order.release_until(moment));
         self.batching.note_batch(&records);
         if !records.is_empty() {

@@ -13,7 +13,7 @@
 //! - `names`: the table of sources of names, and the lookups that go through it
 //! - `disasm`: instructions, for `annotate --asm`, for `--calls`, and to tell unoptimized code
 
-mod demangle;
+pub mod demangle;
 mod disasm;
 mod dwarf;
 mod elf;

@@ -42,3 +42,21 @@ fn with_priority<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
         work()
     }
 }
+
+/// Has the calling thread wake on time, even on a CPU that the target is using. Otherwise it would mostly get its turn
+/// when the target blocks, and see little else. From Linux 6.12 on, a thread with a shorter time slice goes first.
+pub fn be_punctual() {
+    const SLICE_NS: u64 = 100_000;
+    const SLACK_NS: libc::c_ulong = 1000;
+    // SAFETY: the kernel fills in and reads an attribute of the stated size, for which zeros are valid.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, SLACK_NS);
+        let mut attribute: libc::sched_attr = std::mem::zeroed();
+        let is_read =
+            libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attribute, size_of::<libc::sched_attr>(), 0) == 0;
+        if is_read && attribute.sched_policy == libc::SCHED_OTHER as u32 {
+            attribute.sched_runtime = SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attribute, 0);
+        }
+    }
+}

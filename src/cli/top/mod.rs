@@ -122,7 +122,8 @@ fn print_tables(args: &Args, chunks: &Receiver<Chunk>) -> io::Result<()> {
         };
         let mut out = io::stdout().lock();
         for snapshot in live.events().map(|event| snapshot(&live, event, None)) {
-            writeln!(out, "{}\n  self   total  {:50}  module", snapshot.title, "name")?;
+            [&snapshot.title].into_iter().chain(&snapshot.idle).try_for_each(|line| writeln!(out, "{line}"))?;
+            writeln!(out, "  self   total  {:50}  module", "name")?;
             for row in snapshot.rows.iter().take(if args.rows == 0 { usize::MAX } else { args.rows }) {
                 writeln!(out, "{:5.1}%  {:5.1}%  {:50}  {}", 100.0 * row.own, 100.0 * row.total, row.name, row.module)?;
             }

@@ -142,14 +142,16 @@ impl Screen {
     }
 
     fn draw(&mut self, frame: &mut Frame<'_>) {
-        let [title, status, body, footer] = Layout::vertical([
+        let [title, idle, status, body, footer] = Layout::vertical([
             Constraint::Length(1),
+            Constraint::Length(self.snapshot.idle.is_some().into()),
             Constraint::Length(1),
             Constraint::Fill(1),
             Constraint::Length(1),
         ])
         .areas(frame.area());
         frame.render_widget(Line::from(self.snapshot.title.as_str()).bold(), title);
+        frame.render_widget(Line::from(self.snapshot.idle.as_deref().unwrap_or_default()), idle);
         let mut state = match &self.opened {
             Some((_, name)) => format!("callers and callees of {name}; Esc goes back"),
             None => format!("sorted by {}", if self.sorts_by_total { "total" } else { "self" }),

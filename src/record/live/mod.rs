@@ -133,7 +133,7 @@ impl<L: Listener> Link<'_, L> {
         let Census { threads, processes } = outcome.census;
         let end = End { elapsed_ns, user_ns, system_ns, exit_code, signal, threads, processes, preemptions };
         self.feed.end_run(&end, is_launched && (signals.was_interrupted() || signal.is_some()));
-        notes(&outcome, request.schedule.paused).into_iter().for_each(|note| self.feed.note(note));
+        notes(&outcome, &plan, request.schedule.paused).into_iter().for_each(|note| self.feed.note(note));
         let target = target.filter(|_| ending.is_none());
         Ok(Run { plan, outcome, ending: ending.unwrap_or_default(), target, stack_bytes, next_failure: None })
     }
@@ -162,7 +162,7 @@ impl<L: Listener> Observer for Link<'_, L> {
 }
 
 /// What the profile has to say about how it was recorded.
-fn notes(outcome: &Outcome, started_paused: bool) -> Vec<Note> {
+fn notes(outcome: &Outcome, plan: &Plan, started_paused: bool) -> Vec<Note> {
     let listed = |names: &[OsString]| {
         let mut names: Vec<_> = names.iter().map(|name| profile::text(name.as_encoded_bytes())).collect();
         names.sort();
@@ -185,7 +185,18 @@ fn notes(outcome: &Outcome, started_paused: bool) -> Vec<Note> {
         let names = listed(&outcome.escaped);
         format!("{names} is missing: the kernel stops counting a setuid or unreadable program; run pmcprof as that program's user")
     });
+    let unreadable = (!outcome.tracing.unreadable.is_empty()).then(|| {
+        let names = listed(&outcome.tracing.unreadable);
+        format!("the waits of {names} can't be read, so they have no callers: the process is protected, or ptrace is restricted; run pmcprof as root, or with CAP_SYS_PTRACE")
+    });
+    let missed = outcome.tracing.missed.map(|share| {
+        format!("the timer missed {:.0}% of the program's short bursts of work, which can bias shares beyond ±; leave it a free CPU, or allow perf_event_open", 100.0 * share)
+    });
+    let in_step = plan.has_fixed_clock().then(|| {
+        "a clock with a fixed period can fall in step with a periodic program, which skews shares beyond ±; -F in place of -c avoids that".into()
+    });
+    let accuracy = [missed, in_step].into_iter().flatten().map(|text: String| Note::new(NoteKind::Accuracy, text));
     let tracing = outcome.tracing.problems.iter().map(|text| Note::new(NoteKind::Tracing, text));
-    let coverage = [unsampled, survivors, escaped].into_iter().flatten();
-    tracing.chain(coverage.map(|text: String| Note::new(NoteKind::Coverage, text))).collect()
+    let coverage = [unsampled, survivors, escaped, unreadable].into_iter().flatten();
+    tracing.chain(coverage.map(|text: String| Note::new(NoteKind::Coverage, text))).chain(accuracy).collect()
 }

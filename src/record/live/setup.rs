@@ -14,7 +14,7 @@ use crate::profile::{EventInfo, EventKind, Header};
 use crate::record::{Gauges, Settings};
 use crate::sampler::ring::Rings;
 use crate::sampler::target::{self, Scope, Streams, Target, Watch};
-use crate::sampler::{CycleCounters, Pacing, Plan, SampledEvent, Schedule, Via};
+use crate::sampler::{CycleCounters, Plan, SampledEvent, Schedule, Via};
 use crate::symbolize::{KernelSymbols, SearchPath};
 
 /// What the user wants recorded.
@@ -38,7 +38,7 @@ pub struct Request {
 pub enum Choice {
     /// In their groups. With none, the default is taken.
     Events(Vec<Vec<Event>>, Via),
-    Wall,
+    Wall(Via),
 }
 
 /// Counters that are open, on a program that hasn't started yet.
@@ -55,7 +55,7 @@ impl Setup {
         let Request { choice, pace, watch, command, streams, schedule, counted, .. } = request;
         let mut plan = match choice {
             Choice::Events(groups, via) => Plan::new(groups, *pace, *via, watch)?,
-            Choice::Wall => Plan::wall(*pace, watch.clone())?,
+            Choice::Wall(via) => Plan::wall(*pace, *via, watch)?,
         };
         plan.counts_cycles &= request.with_cycles;
         target::raise_own_limits();
@@ -87,7 +87,13 @@ impl Setup {
             kind: EventKind::Calls,
             ..EventInfo::default()
         }));
-        Settings { header, search, spares_sanitizers: self.is_fallback(request), gauges }
+        Settings {
+            header,
+            search,
+            has_switches: self.plan.has_switches(),
+            spares_sanitizers: self.is_fallback(request),
+            gauges,
+        }
     }
 }
 
@@ -114,8 +120,8 @@ fn header(mut command: Vec<String>, plan: &Plan) -> Header {
         };
         EventInfo {
             name: sampled.event.name.clone(),
-            kind: match plan.pacing {
-                Some(Pacing::Wall) => EventKind::WallTime,
+            kind: match () {
+                () if plan.is_wall() => EventKind::WallTime,
                 _ if sampled.event.is_clock() => EventKind::CpuTime,
                 _ => EventKind::Occurrences,
             },

@@ -15,8 +15,9 @@ pub enum Item {
     Function(FunctionId),
     Line(Frame),
     Location(LocationId),
-    /// The time that the parent function spent off the CPU.
+    /// The time that the parent function was blocked, and that it could have run but had no CPU.
     Waiting,
+    Ready,
     /// Stands for frames that are too deep to draw.
     Deeper,
 }
@@ -43,8 +44,27 @@ pub struct Node {
     pub parent: usize,
     pub own: Tally,
     pub total: Tally,
-    /// The weight of the waiting within `total`.
-    pub total_waiting: u64,
+    /// The part of `total` that wasn't spent running.
+    pub off_cpu: OffCpu,
+}
+
+/// Weights.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OffCpu {
+    pub waiting: u64,
+    pub ready: u64,
+}
+
+impl OffCpu {
+    pub fn total(self) -> u64 {
+        self.waiting.saturating_add(self.ready)
+    }
+}
+
+impl std::ops::AddAssign for OffCpu {
+    fn add_assign(&mut self, more: Self) {
+        (self.waiting, self.ready) = (self.waiting.saturating_add(more.waiting), self.ready.saturating_add(more.ready));
+    }
 }
 
 /// Node 0 is the root, and a parent comes before its children.
@@ -87,7 +107,7 @@ impl NodeCache {
 
 impl Node {
     fn new(item: Item, parent: usize) -> Self {
-        Self { item, parent, own: Tally::default(), total: Tally::default(), total_waiting: 0 }
+        Self { item, parent, own: Tally::default(), total: Tally::default(), off_cpu: OffCpu::default() }
     }
 }
 
@@ -208,13 +228,15 @@ impl CallTree {
         for index in (0..nodes.len()).rev() {
             let (own, parent) = (nodes[index].own, nodes[index].parent);
             nodes[index].total += own;
-            if nodes[index].item == Item::Waiting {
-                nodes[index].total_waiting = own.weight;
+            match nodes[index].item {
+                Item::Waiting => nodes[index].off_cpu.waiting = own.weight,
+                Item::Ready => nodes[index].off_cpu.ready = own.weight,
+                _ => {}
             }
             if index != 0 {
-                let total = nodes[index].total;
+                let Node { total, off_cpu, .. } = nodes[index];
                 nodes[parent].total += total;
-                nodes[parent].total_waiting = nodes[parent].total_waiting.saturating_add(nodes[index].total_waiting);
+                nodes[parent].off_cpu += off_cpu;
             }
         }
         let mut first_children = vec![0; nodes.len() + 1];
@@ -278,12 +300,11 @@ impl Builder<'_> {
         };
         for stack in uncached.into_iter().rev() {
             let location = self.profile.stacks[stack].location;
-            match self.granularity {
-                _ if self.profile.module_at(location).kind() == ModuleKind::Waiting => {
-                    node = self.child(node, Item::Waiting);
-                }
-                Granularity::Locations => node = self.child(node, Item::Location(location)),
-                granularity => {
+            match (self.profile.module_at(location).kind(), self.granularity) {
+                (ModuleKind::Waiting, _) => node = self.child(node, Item::Waiting),
+                (ModuleKind::Ready, _) => node = self.child(node, Item::Ready),
+                (_, Granularity::Locations) => node = self.child(node, Item::Location(location)),
+                (_, granularity) => {
                     for &frame in self.profile.frames_shown(location, self.with_inlined).iter().rev() {
                         let item = if granularity == Granularity::Lines {
                             Item::Line(frame)

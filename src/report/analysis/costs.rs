@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::call_tree::{CallTree, Item, Node, Visit};
+use super::call_tree::{CallTree, Item, Node, OffCpu, Visit};
 use crate::profile::{EventId, FunctionId, Tally};
 
 /// The 97.5th percentile of the normal distribution.
@@ -14,9 +14,9 @@ pub const Z: f64 = 1.96;
 pub struct Cost {
     pub own: Tally,
     pub total: Tally,
-    /// The weight of the waiting within `own` and within `total`.
-    pub own_waiting: u64,
-    pub total_waiting: u64,
+    /// The parts of `own` and of `total` that weren't spent running.
+    pub own_off_cpu: OffCpu,
+    pub total_off_cpu: OffCpu,
 }
 
 /// The costs in an event other than a view's own.
@@ -52,16 +52,16 @@ fn costs_by<K: Copy + Eq + Hash>(tree: &CallTree, key: impl Fn(&Node) -> Option<
             continue;
         }
         cost.own += node.own;
-        if node.total_waiting > 0
-            && let Some(waiting) =
-                tree.children(index).map(|child| &tree.nodes[child]).find(|child| child.item == Item::Waiting)
+        let children = (node.off_cpu.total() > 0).then(|| tree.children(index)).into_iter().flatten();
+        for state in
+            children.map(|child| &tree.nodes[child]).filter(|child| matches!(child.item, Item::Waiting | Item::Ready))
         {
-            cost.own += waiting.own;
-            cost.own_waiting = cost.own_waiting.saturating_add(waiting.own.weight);
+            cost.own += state.own;
+            cost.own_off_cpu += state.off_cpu;
         }
         if *depth == 0 {
             cost.total += node.total;
-            cost.total_waiting = cost.total_waiting.saturating_add(node.total_waiting);
+            cost.total_off_cpu += node.off_cpu;
         }
         *depth += 1;
     }

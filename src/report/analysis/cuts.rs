@@ -26,6 +26,10 @@ pub fn notes(view: &View<'_>, notable: f64) -> Vec<String> {
     for (key, tally) in profile.recorded_tallies().iter().filter(|(key, _)| key.event == view.options.event) {
         total += tally.weight as f64;
         let Some(location) = outermost[key.stack].filter(|_| profile.stacks[key.stack].is_cut) else { continue };
+        // The recorder's own note explains these.
+        if profile.locations[location].cut_reason == CutReason::NotSeen {
+            continue;
+        }
         cut += tally.weight as f64;
         let cause =
             causes.entry((profile.locations[location].module, profile.locations[location].cut_reason)).or_default();
@@ -51,7 +55,7 @@ pub fn notes(view: &View<'_>, notable: f64) -> Vec<String> {
 
 fn advice(kind: ModuleKind, reason: CutReason) -> &'static str {
     match (kind, reason) {
-        (_, CutReason::Unknown) => "",
+        (_, CutReason::Unknown | CutReason::NotSeen) => "",
         (ModuleKind::Unknown, _) => ": its mapping was missed; raise `ulimit -l`, or try --via signal",
         (_, CutReason::TooDeep) => ": they are deeper than what was copied; try --via signal",
         (_, CutReason::OtherMemory) => ": its callers are on another stack, or outside the copy; try --via signal",

@@ -31,11 +31,12 @@ impl Live {
         if chunk.header.is_some() {
             *self = Self::default();
         }
-        let _ = self.profile.add(chunk.clone(), |sample, _| {
-            let (samples, weight) = self
-                .recent
-                .entry(TallyKey { event: sample.event, stack: sample.stack, ..TallyKey::default() })
-                .or_default();
+        let _ = self.profile.add(chunk.clone(), |sample, profile| {
+            // Idle threads are found one by one.
+            let (thread, labels) =
+                if profile.has_waits() { (sample.thread, sample.labels) } else { Default::default() };
+            let key = TallyKey { event: sample.event, stack: sample.stack, thread, labels, ..TallyKey::default() };
+            let (samples, weight) = self.recent.entry(key).or_default();
             (*samples, *weight) = (*samples + 1.0, *weight + sample.weight as f64);
             None
         });

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::call_tree::Item;
 use super::text::{counted, grouped, printable, share};
 use super::view::View;
-use crate::profile::{EventInfo, EventSummary, ModuleId, ModuleKind, Note, NoteKind, Profile, Via};
+use crate::profile::{EventInfo, EventKind, EventSummary, ModuleId, ModuleKind, Note, NoteKind, Profile, Via};
 
 /// Less than this share of a profile isn't worth a line.
 const NOTABLE: f64 = 0.03;
@@ -81,6 +81,7 @@ fn hidden(view: &View<'_>) -> Option<String> {
 
 fn amount(subject: &Subject<'_>, weight: u64) -> String {
     match subject.event {
+        event if event.kind == EventKind::WallTime => format!("{:.3} s", weight as f64 / 1e9),
         event if event.is_time() && weight < 1_000_000_000 => format!("{:.1} ms of CPU time", weight as f64 / 1e6),
         event if event.is_time() => format!("{:.2} s of CPU time", weight as f64 / 1e9),
         event => format!("{} {}", grouped(weight), event.name),
@@ -198,6 +199,10 @@ fn unsampled(subject: &Subject<'_>) -> Option<String> {
     let cause = match in_kernel {
         _ if summary.totals.throttled > 0 => "counted while sampling was throttled".into(),
         _ if subject.profile.header.covers_whole_cpus => "on idle CPUs, or in a mode that was left out".into(),
+        _ if summary.totals.via == [Via::Timer] => {
+            format!("in bursts or threads too short for the timer; {}", how_to_sample_more(subject))
+        }
+        _ if event.kind == EventKind::WallTime => short_tasks,
         _ if event.is_time() && event.excludes_user => "in user mode, which was left out".into(),
         Some(in_kernel) if event.is_time() && event.excludes_kernel && in_kernel >= part * 0.7 => {
             let remedy = if summary.totals.via == [Via::Signal] {
@@ -257,7 +262,7 @@ fn missing_names(view: &View<'_>) -> Option<String> {
         ModuleKind::Jit => {
             "have the runtime write /tmp/perf-PID.map or a jitdump, as node does with --perf-basic-prof".into()
         }
-        ModuleKind::Kernel | ModuleKind::Unknown | ModuleKind::Waiting => return None,
+        ModuleKind::Kernel | ModuleKind::Unknown | ModuleKind::Waiting | ModuleKind::Ready => return None,
     };
     Some(format!("{percent:.0}% is in code of {name} that has no names; {advice}"))
 }

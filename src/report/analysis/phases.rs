@@ -142,7 +142,7 @@ impl Timeline {
         let slice = |index: usize| {
             let slices = index..index + 1;
             let tree = tree_of(view, within(&slices));
-            let (total, waiting) = (tree.total(), tree.nodes[0].total_waiting);
+            let (total, waiting) = (tree.total(), tree.nodes[0].off_cpu.total());
             let weights = costs::by_function(&tree).into_iter().map(|(function, cost)| {
                 (function, if view.is_own(function) { cost.total.weight } else { cost.own.weight } as f64)
             });
@@ -156,7 +156,7 @@ impl Timeline {
 
         let phase = |Stretch { slices, .. }: Stretch| {
             let (samples, tree) = (within(&slices), tree_of(view, within(&slices)));
-            let (tally, waiting) = (tree.total(), tree.nodes[0].total_waiting);
+            let (tally, waiting) = (tree.total(), tree.nodes[0].off_cpu.total());
             let is_running = |sample: &&Sample| {
                 view.event().kind != EventKind::WallTime
                     || profile.leaf(sample.stack) == profile.walk(sample.stack).next()

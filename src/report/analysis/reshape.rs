@@ -7,7 +7,7 @@ use super::lookup::{Family, Lookup, LookupError, Overloads};
 use super::names::FunctionNames;
 use super::text::quoted;
 use super::{ownership, recursion};
-use crate::profile::{FunctionId, LocationId, ModuleKind, Note, NoteKind, Profile, StackId, Table};
+use crate::profile::{FunctionId, LocationId, Note, NoteKind, Profile, StackId, Table};
 
 /// Takes the cost of a stack in which nothing stays.
 pub const HIDDEN: &str = "[hidden]";
@@ -63,7 +63,7 @@ impl Shape {
             profile.notes.push(Note::new(NoteKind::Filter, text));
         }
         for function in profile.functions.ids() {
-            let is_marker = profile.module_of(function).kind() == ModuleKind::Waiting;
+            let is_marker = profile.module_of(function).kind().is_state();
             is_hidden[function] = !is_marker && (is_hidden[function] || self.own && !is_own[function]);
         }
         is_hidden
@@ -115,7 +115,7 @@ impl Shape {
                 stacks.narrowed(location, &frames)
             });
             let (parent, profile) = (so_far?, stacks.profile());
-            let (top, is_code) = (profile.stacks[parent], profile.module_at(location).kind() != ModuleKind::Waiting);
+            let (top, is_code) = (profile.stacks[parent], !profile.module_at(location).kind().is_state());
             Some(match kept {
                 None if parent.is_root() => stacks.push(parent, marker),
                 None => parent,

@@ -188,6 +188,7 @@ impl<'a> View<'a> {
     /// What the filters left out.
     pub fn hidden(&self) -> Tally {
         let (all, shown) = (self.profile.summaries[self.options.event].sampled, self.tree.total());
+        let shown: Tally = self.profile.idle_pools.iter().map(|pool| pool.waited).chain([shown]).sum();
         Tally {
             samples: all.samples.saturating_sub(shown.samples),
             weight: all.weight.saturating_sub(shown.weight),
@@ -234,6 +235,7 @@ impl<'a> View<'a> {
                 (_, key) => printable(key).into(),
             },
             Item::Waiting => "[waiting]".into(),
+            Item::Ready => "[ready]".into(),
             Item::Truncated => "[truncated]".into(),
             Item::Deeper => "[deeper frames]".into(),
             Item::Function(function) | Item::Line(Frame { function, .. }) => {

@@ -107,7 +107,7 @@ impl Builder<'_> {
         let [user, kernel, waiting] = self.categories;
         let category = match kind {
             ModuleKind::Kernel => kernel,
-            ModuleKind::Waiting => waiting,
+            ModuleKind::Waiting | ModuleKind::Ready => waiting,
             _ => user,
         };
         let frame = Frame::Label(self.output.intern_string(&printable(name)));

@@ -78,8 +78,15 @@ pub fn cost_columns<'a, K>(view: &'a View<'_>, rows: &'a [(K, Cost)]) -> Table<'
     table.figures(["self", unit], width, costs.clone().map(move |cost| amounts.show(cost.own.weight)));
     table.figures(["total", unit], width, costs.clone().map(move |cost| amounts.show(cost.total.weight)));
     if view.event().kind == EventKind::WallTime {
-        let waiting = costs.map(|cost| percent(share(cost.total_waiting, cost.total.weight)));
+        let waiting = costs.clone().map(|cost| percent(share(cost.total_off_cpu.waiting, cost.total.weight)));
         table.figures(["% total", "waiting"], 0, waiting);
+        if view.tree.nodes[0].off_cpu.ready > 0 {
+            table.figures(
+                ["", "ready"],
+                0,
+                costs.map(|cost| percent(share(cost.total_off_cpu.ready, cost.total.weight))),
+            );
+        }
     }
     table
 }

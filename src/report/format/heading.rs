@@ -9,7 +9,7 @@ use crate::report::analysis::costs::OtherEvent;
 use crate::report::analysis::lookup::Family;
 use crate::report::analysis::text::{command_line, counted, grouped, printable, share};
 use crate::report::analysis::view::View;
-use crate::report::analysis::{hints, notes, ratios};
+use crate::report::analysis::{hints, notes, ratios, waits};
 
 pub fn command(view: &View<'_>) -> String {
     command_line(&view.profile.header.command)
@@ -22,7 +22,10 @@ pub fn measurement(view: &View<'_>) -> String {
     let amount = Amounts::of(view).show(total.weight)
         + &match event.kind {
             EventKind::WallTime => {
-                format!(" s in all threads, {:.1}% of it waiting", 100.0 * view.share(view.tree.nodes[0].total_waiting))
+                format!(
+                    " s in all threads, {:.1}% of it waiting",
+                    100.0 * view.share(view.tree.nodes[0].off_cpu.waiting)
+                )
             }
             EventKind::CpuTime => " s".into(),
             EventKind::Occurrences | EventKind::Calls => " events".into(),
@@ -78,6 +81,17 @@ pub fn quality(view: &View<'_>) -> String {
     }
 }
 
+/// `Idle, and left out: 200 threads in worker (condition, pool.c:12)`.
+pub fn idle_threads(view: &View<'_>) -> Option<String> {
+    const NAME_WIDTH: usize = 30;
+    let (first, others) = view.profile.idle_pools.split_first()?;
+    let name = view.plain_name_within(first.place.function, NAME_WIDTH);
+    let place = view.place(first.place).map(|place| format!(", {place}")).unwrap_or_default();
+    let elsewhere: usize = others.iter().map(|pool| pool.threads).sum();
+    let others = if elsewhere > 0 { format!(", and {elsewhere} elsewhere") } else { String::new() };
+    Some(format!("Idle, and left out: {} threads in {name} ({}{place}){others}", first.threads, first.kind.name()))
+}
+
 /// The lines that open every text format.
 pub fn heading(view: &View<'_>, title: &str) -> String {
     if let Some((by, whole)) = view.options.by.zip(view.whole) {
@@ -91,6 +105,10 @@ pub fn heading(view: &View<'_>, title: &str) -> String {
     let mut heading = format!("{title}: {}\n", command(view));
     heading.extend(run_figures(view).map(|figures| figures + "\n"));
     heading += &format!("{}; {}\n", measurement(view), quality(view));
+    heading.extend(waits::Parallelism::of(view).map(|waits::Parallelism { running, ready, waiting }| {
+        format!("On average, {running:.2} threads ran, {ready:.2} were ready without a CPU, and {waiting:.2} waited\n")
+    }));
+    heading.extend(idle_threads(view).map(|text| text + "; --idle includes them\n"));
     for other in view.other_measured() {
         heading += &format!("Also {}\n", other_measurement(view, other));
     }

@@ -6,9 +6,11 @@ use std::io::{self, Write};
 use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
+use super::json_waits::{self, WaitRow};
 use super::spec::{Format, Output, Writer};
 use crate::profile::{EventKind, Tally, Unit, last_parts};
 use crate::report::analysis::view::View;
+use crate::report::analysis::waits::Parallelism;
 use crate::report::analysis::{costs, hints, notes, ratios};
 
 pub const FORMAT: Format = Format {
@@ -34,6 +36,9 @@ struct Report<'a> {
     hints: Vec<String>,
     hidden: Hidden,
     notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parallelism: Option<Parallelism>,
+    waits: Vec<WaitRow<'a>>,
     functions: Functions<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Groups<'a>>,
@@ -112,6 +117,8 @@ struct Function<'a> {
     total_share: f64,
     self_waiting: Option<u64>,
     total_waiting: Option<u64>,
+    self_ready: Option<u64>,
+    total_ready: Option<u64>,
     margin: f64,
     calls: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -173,6 +180,8 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         hints: hints::all(view),
         hidden: Hidden { samples: view.hidden().samples, weight: view.hidden().weight },
         notes: notes::texts(view),
+        parallelism: Parallelism::of(view),
+        waits: json_waits::rows(view),
         functions: Functions(view),
         groups: view.options.by.map(|_| Groups(view)),
     };
@@ -221,8 +230,10 @@ fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
             total_weight: cost.total.weight,
             self_share: view.share(cost.own.weight),
             total_share: view.share(cost.total.weight),
-            self_waiting: is_wall.then_some(cost.own_waiting),
-            total_waiting: is_wall.then_some(cost.total_waiting),
+            self_waiting: is_wall.then_some(cost.own_off_cpu.waiting),
+            total_waiting: is_wall.then_some(cost.total_off_cpu.waiting),
+            self_ready: is_wall.then_some(cost.own_off_cpu.ready),
+            total_ready: is_wall.then_some(cost.total_off_cpu.ready),
             margin: costs::margin(view.share(cost.own.weight), view.tree.total()),
             calls: view.calls.get(&index).map(|calls| calls.total),
             callers: view.calls.get(&index).map(|calls| {

@@ -15,6 +15,7 @@ pub mod gmon;
 mod graph;
 mod heading;
 pub mod json;
+mod json_waits;
 mod lines;
 mod pprof;
 pub mod spec;
@@ -23,6 +24,7 @@ mod table;
 mod timeline;
 pub mod top;
 mod tree;
+mod waits;
 
 /// The values of `pmcprof report --format`, in the order of its help. The first is the default.
 pub const FORMATS: &[spec::Format] = &[
@@ -32,6 +34,7 @@ pub const FORMATS: &[spec::Format] = &[
     callers::INVERTED,
     lines::FORMAT,
     timeline::FORMAT,
+    waits::FORMAT,
     folded::FORMAT,
     json::FORMAT,
     gmon::FORMAT,

@@ -5,14 +5,19 @@ use std::io::{self, Write};
 use super::amounts::Amounts;
 use super::flat::{self, percent};
 use super::heading::{each_part, heading};
+use super::waits;
 use crate::profile::{Frame, FunctionId};
+use crate::report::analysis;
+use crate::report::analysis::costs::Cost;
 use crate::report::analysis::own_costs::{FunctionCost, LineCost, OwnLines};
-use crate::report::analysis::text::{counted, wrapped};
+use crate::report::analysis::text::{clipped, counted, wrapped};
 use crate::report::analysis::view::View;
+use crate::report::analysis::waits::Wait;
 
 pub const WIDTH: usize = 100;
 const MOST_ROWS: usize = 10;
 const FEWEST_ROWS: usize = 3;
+const MOST_WAITS: usize = 5;
 const MOST_OWN_ROWS: usize = 5;
 /// From this share of self cost in libraries, the flat profile no longer shows what the user can change.
 const LIBRARY_SHARE: f64 = 0.35;
@@ -26,6 +31,7 @@ pub struct Leads {
     /// The costliest of their own functions, if it has lines.
     pub own: Option<FunctionId>,
     pub libraries_dominate: bool,
+    pub has_waits: bool,
 }
 
 /// Writes at most `height` lines of [`WIDTH`] columns, unless the view is split or has many columns or counted functions.
@@ -37,6 +43,12 @@ pub fn write(view: &View<'_>, height: usize, out: &mut dyn Write) -> io::Result<
         })?;
         return Ok(Leads::default());
     }
+    let mut waits = analysis::waits::all(view, MOST_WAITS);
+    waits.retain(|wait| view.share(wait.weight) >= LEAST_OWN_SHARE);
+    if !waits.is_empty() {
+        write_with_waits(view, &waits, height, out)?;
+        return Ok(Leads { has_waits: true, ..Leads::default() });
+    }
     let lines = OwnLines::new(view);
     let mut own = lines.by_function();
     own.retain(|cost| view.share(cost.weight) >= LEAST_OWN_SHARE);
@@ -44,6 +56,7 @@ pub fn write(view: &View<'_>, height: usize, out: &mut dyn Write) -> io::Result<
     let libraries_dominate = in_libraries.map(|(_, cost)| view.share(cost.own.weight)).sum::<f64>() >= LIBRARY_SHARE;
     let leads = Leads {
         own: own.first().map(|cost| cost.hottest.line).filter(|line| line.line != 0).map(|line| line.function),
+        has_waits: false,
         libraries_dominate: libraries_dominate && !own.is_empty(),
     };
     let path = own.first().map_or(Vec::new(), |cost| hottest_path(view, &lines, cost.hottest));
@@ -53,7 +66,7 @@ pub fn write(view: &View<'_>, height: usize, out: &mut dyn Write) -> io::Result<
     let extra_rows = flat::rows(view, busy_functions(view).min(FEWEST_ROWS)).len().saturating_sub(FEWEST_ROWS);
     let room = height.saturating_sub(3 + extra_rows + path.len() + usize::from(!path.is_empty()));
     // Notes say how far to trust the rest, so the own rows give way to them.
-    let heading = fitted_heading(view, room.saturating_sub(FEWEST_ROWS));
+    let heading = fitted_heading(view, flat::TITLE, room.saturating_sub(FEWEST_ROWS));
     let room = room.saturating_sub(heading.len() + usize::from(!own.is_empty()));
     own.truncate((room / 2).min(room.saturating_sub(FEWEST_ROWS)));
 
@@ -62,6 +75,33 @@ pub fn write(view: &View<'_>, height: usize, out: &mut dyn Write) -> io::Result<
     let gap = (!path.is_empty()).then(String::new);
     gap.into_iter().chain(own_rows(view, &own)).chain(path).try_for_each(|line| writeln!(out, "{line}"))?;
     Ok(leads)
+}
+
+/// The longest waits, and then the functions that ran most.
+fn write_with_waits(view: &View<'_>, waits: &[Wait<'_>], height: usize, out: &mut dyn Write) -> io::Result<()> {
+    const TABLE_HEADING: usize = 3;
+    let running = |cost: &Cost| cost.own.weight.saturating_sub(cost.own_off_cpu.waiting);
+    let mut busy: Vec<_> =
+        view.functions.iter().filter(|(_, cost)| view.share(running(cost)) >= LEAST_OWN_SHARE).copied().collect();
+    busy.sort_by_key(|(_, cost)| std::cmp::Reverse(running(cost)));
+    let counted = view.functions.iter().filter(|(function, _)| view.calls.contains_key(function));
+    busy.retain(|(function, _)| !view.calls.contains_key(function));
+    busy.splice(..0, counted.copied());
+
+    let kept = if busy.is_empty() { 0 } else { TABLE_HEADING + busy.len().min(FEWEST_ROWS.max(view.calls.len())) };
+    let mut lines = fitted_heading(view, waits::TITLE, height.saturating_sub(kept + TABLE_HEADING + 1));
+    let detail = waits::Detail { lines_each: 2, frames: 2, has_callers: false };
+    for (index, wait) in waits::lines(view, waits, detail).into_iter().enumerate() {
+        if index > 1 && lines.len() + wait.len() + kept > height {
+            break;
+        }
+        lines.extend(wait.iter().map(|line| clipped(line, WIDTH).into_owned()));
+    }
+    busy.truncate(
+        height.saturating_sub(lines.len() + TABLE_HEADING).clamp(view.calls.len(), MOST_ROWS.max(view.calls.len())),
+    );
+    lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    flat::table(view, &busy, Some(WIDTH)).write(out)
 }
 
 /// The functions that don't only call others.
@@ -74,9 +114,9 @@ fn write_flat(view: &View<'_>, most_rows: usize, out: &mut dyn Write) -> io::Res
 }
 
 /// The heading, wrapped. Notes that don't fit are counted, and never just dropped.
-fn fitted_heading(view: &View<'_>, height: usize) -> Vec<String> {
+fn fitted_heading(view: &View<'_>, title: &str, height: usize) -> Vec<String> {
     const FEWEST_NOTES: usize = 2;
-    let mut paragraphs: Vec<_> = heading(view, flat::TITLE).lines().map(|line| wrapped(line, WIDTH)).collect();
+    let mut paragraphs: Vec<_> = heading(view, title).lines().map(|line| wrapped(line, WIDTH)).collect();
     let (mut lines, mut left_out) = (paragraphs.iter().map(Vec::len).sum::<usize>(), 0);
     let notes = paragraphs.iter().filter(|lines| lines[0].starts_with("Note: ")).count();
     while lines + usize::from(left_out > 0) > height && notes - left_out > FEWEST_NOTES {

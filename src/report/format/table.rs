@@ -45,16 +45,18 @@ impl<'a> Table<'a> {
         self.widths.iter().sum::<usize>() + 2 * self.widths.len().saturating_sub(1)
     }
 
-    /// Writes an empty line and the table, or nothing if there are no rows.
-    pub fn write(mut self, out: &mut dyn Write) -> io::Result<()> {
-        if self.rows == 0 {
-            return Ok(());
-        }
-        writeln!(out)?;
-        (0..2 + self.rows).try_for_each(|_| {
+    /// An empty line and the table, or nothing if there are no rows.
+    pub fn lines(mut self) -> impl Iterator<Item = String> {
+        let count = if self.rows == 0 { 0 } else { 3 + self.rows };
+        let line = move || {
             let cells: Vec<_> = self.columns.iter_mut().filter_map(Iterator::next).collect();
-            writeln!(out, "{}", cells.join("  ").trim_end())
-        })
+            cells.join("  ").trim_end().to_owned()
+        };
+        [String::new()].into_iter().chain(std::iter::repeat_with(line)).take(count)
+    }
+
+    pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
+        self.lines().try_for_each(|line| writeln!(out, "{line}"))
     }
 }
 

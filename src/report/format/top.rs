@@ -4,6 +4,7 @@ use super::heading;
 use crate::profile::{EventId, FunctionId, ModuleId};
 use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::costs::{self, Cost};
+use crate::report::analysis::idle;
 use crate::report::analysis::live::Live;
 use crate::report::analysis::text::{counted, printable};
 use crate::report::analysis::view::{Options, View};
@@ -21,6 +22,8 @@ pub struct Row {
 #[derive(Default)]
 pub struct Snapshot {
     pub title: String,
+    /// The line about idle threads, if any were left out.
+    pub idle: Option<String>,
     pub rows: Vec<Row>,
     pub callers: Vec<Row>,
     pub callees: Vec<Row>,
@@ -31,7 +34,9 @@ pub fn snapshot(live: &Live, event: EventId, opened: Option<&(ModuleId, String)>
     if !live.events().any(|known| known == event) {
         return Snapshot::default();
     }
-    let profile = live.recent();
+    let mut profile = live.recent();
+    profile.refine_waits();
+    idle::set_aside(&mut profile);
     let view = View::new(&profile, Options { event, ..Options::default() });
     // A function's id can change between snapshots, but its module and name don't.
     let identity = |function: FunctionId| (profile.functions[function].module, view.name(Item::Function(function)));
@@ -57,6 +62,7 @@ pub fn snapshot(live: &Live, event: EventId, opened: Option<&(ModuleId, String)>
         rows: view.functions.iter().map(|(function, cost)| row(Item::Function(*function), cost)).collect(),
         ..Snapshot::default()
     };
+    snapshot.idle = heading::idle_threads(&view);
     let opened = opened.and_then(|opened| {
         view.functions.iter().map(|(function, _)| *function).find(|&function| identity(function) == *opened)
     });

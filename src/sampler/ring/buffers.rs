@@ -77,7 +77,7 @@ impl Drain {
             if overflowed {
                 self.records.push(loss(last_time));
             }
-            samples.ring.drain(|kind, _, body| {
+            samples.ring.drain(|kind, flags, body| {
                 let layout_named_by = |index| self.layouts.get(&decode::word(body, index)?);
                 let event_named_by = |index| layout_named_by(index).map_or(0, |layout| layout.event);
                 match kind {
@@ -87,6 +87,7 @@ impl Drain {
                         let needs_stack = |tid, is_in_kernel| self.with_stacks && !is_traced(tid, is_in_kernel);
                         decode::sample(body, layout, *cpu, *losses, needs_stack)
                     })),
+                    decode::SWITCH => self.records.extend(decode::switch(flags, body)),
                     decode::LOST => {
                         *losses += 1;
                         *self.lost.entry(event_named_by(0)).or_default() += decode::word(body, 1).unwrap_or(0)

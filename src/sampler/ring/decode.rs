@@ -7,7 +7,8 @@ use crate::address::{FileOffset, RuntimeAddress};
 use crate::counter::{Pace, Ring, sample_field};
 use crate::sampler::sampled_event::SampledEvent;
 use crate::sampler::stream::{
-    Body, FileIdentity, Mapping, Progress, Record, Sample, Taken, Task, UserState, kernel_frames, registers,
+    Body, FileIdentity, Mapping, Progress, Record, Sample, Taken, Task, ThreadEvent, ThreadState, UserState,
+    kernel_frames, registers,
 };
 
 pub const LOST: u32 = 2;
@@ -17,9 +18,12 @@ pub const THROTTLE: u32 = 5;
 const FORK: u32 = 7;
 pub const SAMPLE: u32 = Ring::SAMPLE;
 const MMAP2: u32 = 10;
+pub const SWITCH: u32 = 14;
 
 const FLAG_EXEC: u16 = 1 << 13;
 const FLAG_BUILD_ID: u16 = 1 << 14;
+const FLAG_SWITCH_OUT: u16 = 1 << 13;
+const FLAG_PREEMPTED: u16 = 1 << 14;
 
 /// How one counter's samples are laid out.
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +122,7 @@ pub fn sample(
         abi => Some(user_state(&mut cursor, abi == 1, needs_stack(task.tid, !kernel.is_empty()))?),
     };
     let sample =
-        Sample { event: layout.event, task, cpu, weight, progress, counter, taken: layout.taken, kernel, user };
+        Sample { event: layout.event, weight, progress, counter, kernel, ..Sample::new(task, cpu, layout.taken, user) };
     Some(Record { time, body: Body::Sample(Box::new(sample)) })
 }
 
@@ -154,6 +158,17 @@ pub fn call(body: &[u8]) -> Option<(Call, u64)> {
     let return_address =
         registers::return_address(register, top.filter(|_| copied == Some(8)), abi == 1).map(RuntimeAddress);
     Some((Call { counter, task, return_address }, time))
+}
+
+pub fn switch(flags: u16, body: &[u8]) -> Option<Record> {
+    let mut cursor = Cursor(body);
+    let (task, time) = (cursor.task()?, cursor.u64()?);
+    let state = match (flags & FLAG_SWITCH_OUT, flags & FLAG_PREEMPTED) {
+        (0, _) => ThreadState::Running,
+        (_, 0) => ThreadState::Waiting,
+        _ => ThreadState::Ready,
+    };
+    Some(Record { time, body: Body::Thread(task, ThreadEvent::Switched(state)) })
 }
 
 /// A mapping, a name, a fork or an exit.

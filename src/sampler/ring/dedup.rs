@@ -18,7 +18,7 @@ pub struct Duplicates {
 impl Duplicates {
     pub fn filter(&mut self, mut records: Vec<Record>) -> Vec<Record> {
         records.retain(|record| match &record.body {
-            Body::Sample(sample) => {
+            Body::Sample(sample) if sample.wait.is_none() => {
                 let owner = *self
                     .owners
                     .entry(sample.task.tid)

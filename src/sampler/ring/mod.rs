@@ -21,7 +21,7 @@ use self::handover::Handovers;
 use super::error::SetupError;
 pub use super::sampled_event::COMMON_FIELDS;
 use super::sampled_event::SampledEvent;
-use super::stream::{Order, Totals};
+use super::stream::{Record, Totals};
 use super::target::{Anchor, Watch};
 use crate::counter::{self, Descriptor, Place, Request, Sampling, Start, Subject};
 use crate::event::{Encoding, Levels};
@@ -177,12 +177,12 @@ impl Rings {
         owners.chain(self.task_counters.first().filter(|_| self.watch.scope.is_launched())).map(AsFd::as_fd)
     }
 
-    pub(super) fn drain(&mut self, order: &mut Order, with_stacks: bool, handovers: &Handovers) {
+    pub(super) fn drain(&mut self, with_stacks: bool, handovers: &Handovers) -> Vec<Record> {
         self.drains
             .iter_mut()
             .for_each(|drain| (drain.with_stacks, drain.handovers) = (with_stacks, handovers.clone()));
         self.drains = self.pool.run(std::mem::take(&mut self.drains), Drain::has_work);
-        self.drains.iter_mut().flat_map(|drain| drain.records.drain(..)).for_each(|record| order.push(record));
+        self.drains.iter_mut().flat_map(|drain| drain.records.drain(..)).collect()
     }
 
     pub(super) fn totals(&self) -> Vec<Totals> {

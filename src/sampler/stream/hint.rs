@@ -16,8 +16,23 @@ pub enum Hint {
     OtherMemory(Task, OtherMemory),
     /// Its process's waits can't be unwound from the stack pointer alone.
     NeedsRegisters(Task),
+    /// Its waits can't be unwound with all registers either.
+    RegistersAreUseless(Task),
+    /// It waits for a lock that has no recorded owner, and this would show who wakes it.
+    WatchWakers(Task, Trap),
+    /// The stacks of the present waits have been forgotten.
+    SampleWaitsAgain,
     /// Its process has a sanitizer runtime, which must be free to trace it.
     Sanitized(Task),
+}
+
+/// Where a breakpoint catches the threads that wake others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Trap {
+    /// The system call that returns to this address. A library's `syscall` function makes both waits and wake-ups there.
+    Call(u64),
+    /// A write to this futex.
+    Write(u64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 mod hint;
 mod order;
 pub mod registers;
+mod wait;
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -10,9 +11,10 @@ use std::path::PathBuf;
 
 use nix::time::{ClockId, clock_gettime};
 
-pub use self::hint::{Hint, HugeFrame, OtherMemory};
+pub use self::hint::{Hint, HugeFrame, OtherMemory, Trap};
 pub use self::order::Order;
 use self::registers::REGISTER_COUNT;
+pub use self::wait::{Futex, LockSign, ThreadEvent, ThreadState, Wait};
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::host;
 
@@ -59,12 +61,16 @@ pub enum Body {
     },
     /// Mappings, forks or execs may have gone unreported.
     TaskRecordsLost,
-    /// Another sample of the wait that the thread's last sample was of.
-    StillWaiting {
-        task: Task,
-        cpu: u32,
-        weight: u64,
+    /// Under `--wall`, how a thread spends its time.
+    Thread(Task, ThreadEvent),
+    /// Under `--wall`, a sign of who holds the lock whose futex is at this address.
+    Lock {
+        pid: u32,
+        address: u64,
+        sign: LockSign,
     },
+    /// Under `--wall`, whether sampling is on. It is repeated, so that time goes on while every thread waits.
+    Sampling(bool),
     /// From here on the tracer takes these of the thread's samples in place of the rings.
     Traced {
         task: Task,
@@ -100,6 +106,16 @@ pub struct Sample {
     pub kernel: Vec<RuntimeAddress>,
     /// `None` for a task that has no user half, such as a kernel thread.
     pub user: Option<UserState>,
+    /// Only for a thread that is waiting.
+    pub wait: Option<Wait>,
+}
+
+impl Sample {
+    /// One of the first event, and not from a counter.
+    pub fn new(task: Task, cpu: u32, taken: Taken, user: Option<UserState>) -> Self {
+        let (event, weight, counter, kernel) = (0, 0, 0, Vec::new());
+        Self { event, task, cpu, weight, progress: None, counter, taken, kernel, user, wait: None }
+    }
 }
 
 /// The addresses among the entries of a call chain. The highest values are markers.

@@ -16,6 +16,10 @@ impl Order {
         self.waiting.push(record);
     }
 
+    pub fn extend(&mut self, records: Vec<Record>) {
+        self.waiting.extend(records);
+    }
+
     /// `moment` was read before the last drain of all rings began.
     pub fn release_until(&mut self, moment: u64) -> Vec<Record> {
         // Stable, so that records of one ring with equal times keep their order.

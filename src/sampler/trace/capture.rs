@@ -3,49 +3,16 @@
 use std::io;
 
 use super::arch::Context;
-use super::clock::Clock;
-use super::logic::{Arming, Look, Moment, Outcome, Pacing, Policy};
-use super::maps::Maps;
+use super::clock::{Clock, Rest};
+use super::logic::{Arming, Look, Moment, Outcome, Pacing, SystemCall};
+use super::output::Output;
 use super::overflow::{Due, Overflows};
 use super::stack_copy::StackReader;
 use super::tracee::Tracee;
-use crate::address::RuntimeAddress;
 use crate::host::{self, BlockedCall, RunState, Stat, ThreadFiles, Usage};
-use crate::sampler::sampled_event::SampledEvent;
-use crate::sampler::stream::registers::REGISTER_COUNT;
-use crate::sampler::stream::{Body, Coverage, HugeFrame, OtherMemory, Record, Sample, Taken, Task, UserState, now};
-
-/// What the samplers of all threads share.
-pub struct Output {
-    pub policy: Policy,
-    pub events: Vec<SampledEvent>,
-    /// `None` where rings report mappings, names, forks and exits.
-    pub maps: Option<Maps>,
-    pub is_sampling: bool,
-    /// The unwinder is behind.
-    pub is_swamped: bool,
-    /// For each event: what the clock, or counters that are closed, have counted.
-    pub counts: Vec<u64>,
-    pub records: Vec<Record>,
-}
-
-impl Output {
-    pub fn emit(&mut self, body: Body) {
-        self.records.push(Record { time: now(), body });
-    }
-
-    /// Emits what task rings would have reported, where there are none.
-    pub fn describe(&mut self, body: Body) {
-        if self.maps.is_some() {
-            self.emit(body);
-        }
-    }
-
-    /// Returns false if it is too soon to read them again.
-    pub fn refresh_maps(&mut self, task: Task) -> bool {
-        self.maps.as_mut().is_none_or(|maps| maps.refresh(task, &mut self.records))
-    }
-}
+use crate::sampler::stream::{
+    Body, Coverage, HugeFrame, OtherMemory, Sample, Taken, Task, ThreadEvent, UserState, Wait, now,
+};
 
 pub struct ThreadSampler {
     task: Task,
@@ -57,12 +24,9 @@ pub struct ThreadSampler {
     clock: Clock,
     overflows: Option<Overflows>,
     usage_at_stop: Usage,
-    /// The thread's context-switch count at the last look.
-    switches_at_look: Option<u64>,
-    /// That count when its present wait was sampled. If it hasn't changed, the stack hasn't either.
+    usage_at_look: Usage,
+    /// The thread's context-switch count when its present wait was sampled. If it hasn't changed, the stack hasn't either.
     switches_at_wait: Option<u64>,
-    /// Under `--wall`, time that it was seen runnable and no sample stands for yet.
-    unsampled_running_ns: u64,
     /// For each event, the weight of samples that were skipped while the unwinder was behind.
     deferred: Vec<u64>,
 }
@@ -72,16 +36,15 @@ impl ThreadSampler {
         let stat = files.stat().unwrap_or_default();
         Self {
             task,
-            stack: StackReader::new(task.tid, (task.pid == task.tid).then_some(stat.stack_top)),
-            clock: Clock::new(output.policy.tick, now(), files.usage().cpu_ns),
+            stack: StackReader::of(task, &stat),
+            clock: Clock::new(output.policy.tick, now(), files.usage()),
             files,
             stat,
             memory_may_have_changed: true,
             overflows: None,
             usage_at_stop: Usage::default(),
-            switches_at_look: None,
+            usage_at_look: Usage::default(),
             switches_at_wait: None,
-            unsampled_running_ns: 0,
             deferred: vec![0; output.events.len()],
         }
     }
@@ -131,6 +94,7 @@ impl ThreadSampler {
     /// Closes its counters, and keeps their totals.
     pub fn finish(&mut self, output: &mut Output) {
         self.read_clock(false, output);
+        output.waits.end(self.task.tid);
         let Some(overflows) = self.overflows.take() else { return };
         overflows.counts().for_each(|(event, count)| output.counts[event] += count);
         if output.policy.pacing == Pacing::Handover {
@@ -144,20 +108,33 @@ impl ThreadSampler {
             overflows.set_counting(is_sampling);
         }
         self.read_clock(false, output);
-        self.clock = Clock::new(output.policy.tick, now(), self.files.usage().cpu_ns);
+        self.switches_at_wait = None;
+        self.clock = Clock::new(output.policy.tick, now(), self.files.usage());
     }
 
     fn read_clock(&mut self, was_in_call: bool, output: &mut Output) -> Usage {
         let usage = self.files.usage();
         let used = self.clock.advance(usage.cpu_ns, was_in_call);
-        if output.policy.pacing == Pacing::Timer && output.is_sampling {
+        if !output.policy.has_counters() && output.is_sampling {
             output.counts[0] += used;
         }
         usage
     }
 
-    pub fn note_stop(&mut self, was_in_call: bool, output: &mut Output) {
-        self.usage_at_stop = self.read_clock(was_in_call, output);
+    fn rest(&mut self, usage: Usage, rest: Rest, output: &mut Output) {
+        let off_cpu = self.clock.rest(now(), usage, rest);
+        if output.policy.pacing == Pacing::Wall && output.is_sampling {
+            output.counts[0] += off_cpu;
+        }
+    }
+
+    pub fn note_stop(&mut self, rest: Rest, output: &mut Output) {
+        self.usage_at_stop = self.read_clock(rest == Rest::AfterCall, output);
+        self.rest(self.usage_at_stop, rest, output);
+    }
+
+    pub fn note_resumption(&mut self) {
+        self.clock.resume(now());
     }
 
     /// `None` if the thread is gone.
@@ -167,11 +144,13 @@ impl ThreadSampler {
         if stat.name != self.stat.name {
             output.describe(Body::Rename { task: self.task, name: stat.name.clone() });
         }
-        let switches = self.read_clock(is_in_call, output).switches;
+        let usage = self.read_clock(is_in_call, output);
+        let switches = usage.switches;
         let differs_from = |earlier| switches.is_none() || switches != earlier;
-        let (has_run, has_moved) = (differs_from(self.usage_at_stop.switches), differs_from(self.switches_at_look));
+        let (has_run, has_moved) =
+            (differs_from(self.usage_at_stop.switches), differs_from(self.usage_at_look.switches));
         let look = Look { state: stat.state, has_run, has_moved, blocked_or_caught: stat.blocked_or_caught };
-        (self.stat, self.switches_at_look) = (stat, switches);
+        (self.stat, self.usage_at_look) = (stat, usage);
         // Reading them takes long, so it is done while the thread runs on.
         if self.memory_may_have_changed && look.state != RunState::Held {
             self.memory_may_have_changed = !output.refresh_maps(self.task);
@@ -184,106 +163,118 @@ impl ThreadSampler {
             return;
         }
         let is_waiting = matches!(moment, Moment::Interrupted(Some(outcome)) if outcome.was_waiting());
+        if moment == Moment::Blocked && !output.policy.has_counters() {
+            self.rest(self.usage_at_look, Rest::Blocked, output);
+        }
+        if output.policy.pacing == Pacing::Wall {
+            self.sample_wait(moment, is_waiting, tracee, output);
+        }
         let due = match (output.policy.pacing, &mut self.overflows) {
-            (Pacing::Wall, _) => return self.sample_elapsed_time(moment, is_waiting, tracee, output),
-            (Pacing::Timer, _) => vec![Due::new(0, self.cpu_time_due(moment, is_waiting))],
+            (Pacing::Timer | Pacing::Wall, _) => vec![Due::new(0, self.cpu_time_due(moment, is_waiting, output))],
             (_, Some(overflows)) if !is_waiting => overflows.take_due(moment),
             _ => return,
         };
-        if let Some(registers) = tracee.registers() {
-            self.emit_samples(due, registers, Taken::Stopped, output);
+        let is_sampled = tracee.registers().is_some_and(|registers| self.emit_samples(due, registers, output));
+        if is_sampled && output.policy.pacing == Pacing::Wall {
+            self.switches_at_wait = None;
+            let in_call = matches!(moment, Moment::InCall | Moment::CallEnd);
+            let ready = if in_call { &mut self.clock.ready_after_waits } else { &mut self.clock.ready_at_work };
+            output.emit_time(self.task, ThreadEvent::WasReady, ready);
         }
     }
 
-    fn cpu_time_due(&mut self, moment: Moment, is_waiting: bool) -> u64 {
+    fn cpu_time_due(&mut self, moment: Moment, is_waiting: bool, output: &mut Output) -> u64 {
         match moment {
             Moment::Interrupted(outcome) if !is_waiting => {
-                return self.clock.take_running(now(), outcome == Some(Outcome::Completed));
+                let (weight, fair) = self.clock.take_running(output.interval, outcome == Some(Outcome::Completed));
+                (output.given_weight, output.fair_weight) = (output.given_weight + weight, output.fair_weight + fair);
+                return weight;
             }
             Moment::CallEnd => return self.clock.take_in_call(),
             Moment::Ready | Moment::Held => return 0,
-            _ => self.clock.take_elapsed(now()),
+            _ => self.clock.pass(),
         };
         if moment == Moment::InCall { self.clock.take_in_call() } else { 0 }
     }
 
-    fn sample_elapsed_time(&mut self, moment: Moment, is_waiting: bool, tracee: &Tracee, output: &mut Output) {
-        let tick = output.policy.tick;
-        let sampled_wait = self.switches_at_wait.take();
-        let (time, is_same_wait) = match moment {
-            Moment::Blocked => (now(), sampled_wait.is_some() && sampled_wait == self.switches_at_look),
-            // Idle threads are looked at seldom, so the ticks since the last look were still the wait's.
-            Moment::CallEnd if sampled_wait.is_some() => (now() / tick * tick, true),
-            Moment::CallEnd => return,
-            // The next sample may be of a wait, so this time is kept for the next one of the thread at work.
-            Moment::Ready => {
-                let elapsed = self.clock.take_elapsed(now());
-                (self.unsampled_running_ns, output.counts[0]) =
-                    (self.unsampled_running_ns + elapsed, output.counts[0] + elapsed);
-                return;
-            }
-            // Waiting for the tracer is no part of the program's time.
-            Moment::Held => {
-                self.clock.take_elapsed(now());
-                return;
-            }
-            _ => (now(), false),
+    /// A wait's stack is copied once. Later looks, and the end of its call, only add to its time.
+    fn sample_wait(&mut self, moment: Moment, is_waiting: bool, tracee: &Tracee, output: &mut Output) {
+        let is_same_wait = match moment {
+            Moment::Blocked => self.switches_at_wait.is_some() && self.switches_at_wait == self.usage_at_look.switches,
+            Moment::CallEnd => self.switches_at_wait.is_some(),
+            Moment::Ready | Moment::Held | Moment::InCall => return,
+            _ => false,
         };
-        let is_at_work = matches!(moment, Moment::Interrupted(_)) && !is_waiting;
-        let weight =
-            self.clock.elapsed(time) + if is_at_work { std::mem::take(&mut self.unsampled_running_ns) } else { 0 };
-        match tracee.registers() {
-            _ if weight == 0 => {}
-            _ if is_same_wait => output.emit(Body::StillWaiting { task: self.task, cpu: self.stat.cpu, weight }),
-            Some(registers) => {
-                let is_waiting = is_waiting || moment == Moment::Blocked;
-                let taken = if is_waiting { Taken::Waiting { has_registers: true } } else { Taken::Stopped };
-                self.emit_samples(vec![Due::new(0, weight)], registers, taken, output);
+        // A wait that no look has seen is sampled at its end if it fills up a tick, as a call's CPU time is.
+        let is_due = moment == Moment::Blocked
+            || is_waiting
+            || moment == Moment::CallEnd && self.clock.waited >= output.policy.tick;
+        let is_sampled = is_same_wait || is_due && self.emit_wait(tracee, output);
+        if is_sampled {
+            output.emit_time(self.task, ThreadEvent::StillWaiting, &mut self.clock.waited);
+            output.emit_time(self.task, ThreadEvent::WasReady, &mut self.clock.ready_after_waits);
+        }
+        self.switches_at_wait = self.usage_at_look.switches.filter(|_| is_sampled && moment == Moment::Blocked);
+        if self.switches_at_wait.is_none() {
+            output.waits.end(self.task.tid);
+        }
+    }
+
+    /// A sample without weight. Returns false if the thread didn't hold still for it.
+    pub fn emit_wait(&mut self, tracee: &Tracee, output: &mut Output) -> bool {
+        let tid = self.task.tid;
+        let found = match tracee.registers() {
+            Some(context) => {
+                let SystemCall { number, arguments } = tracee.last_call();
+                let call = BlockedCall { number, arguments, stack_pointer: context.stack_pointer(), pc: 0 };
+                Some((call, self.copy(context, false)))
             }
-            None if self.sample_unfollowed_wait(weight, output) => {}
-            None => return,
+            None => match host::blocked_call(tid).map(|call| (call, self.stack.copy_blocked(&call))) {
+                _ if self.files.usage().switches != self.usage_at_look.switches => return false,
+                None if !host::is_unreadable(tid) => return false,
+                found => found,
+            },
+        };
+        if found.as_ref().is_none_or(|(_, user)| user.stack.is_empty() && host::is_unreadable(tid)) {
+            output.unreadable.entry(self.task.pid).or_insert(self.stat.name.clone());
         }
-        output.counts[0] += self.clock.take_elapsed(time);
-        self.switches_at_wait = self.switches_at_look.filter(|_| moment == Moment::Blocked);
+        let describe = |(call, _): &(_, _)| output.waits.describe(self.task, call, self.stat.is_uninterruptible);
+        let wait: Wait = found.as_ref().map(describe).unwrap_or_default();
+        let taken = Taken::Waiting { has_registers: tracee.registers().is_some() };
+        output.emit_sample(Sample {
+            wait: Some(wait),
+            ..Sample::new(self.task, self.stat.cpu, taken, found.map(|(_, user)| user))
+        });
+        output.waits.read_owners(&mut output.records);
+        true
     }
 
-    /// /proc gives only its stack pointer and its program counter. Returns whether the thread held still.
-    fn sample_unfollowed_wait(&mut self, weight: u64, output: &mut Output) -> bool {
-        let Some(BlockedCall { stack_pointer, pc, .. }) = host::blocked_call(self.task.tid) else { return false };
-        let (stack, other_memory) = self.stack.copy(stack_pointer, false);
-        let (is_32_bit, registers) = (stack_pointer < 1 << 32, [stack_pointer; REGISTER_COUNT]);
-        let user = UserState { is_32_bit, pc: RuntimeAddress(pc), registers, stack, other_memory };
-        let has_held_still = self.files.usage().switches == self.switches_at_look;
-        if has_held_still {
-            self.emit(Due::new(0, weight), user, Taken::Waiting { has_registers: false }, output);
-        }
-        has_held_still
+    fn copy(&mut self, context: &Context, may_skip: bool) -> UserState {
+        self.stack.set_thread_pointer(context.thread_pointer());
+        let (pc, registers) = context.unwinding_registers();
+        let (stack, other_memory) = self.stack.copy(context.stack_pointer(), may_skip);
+        UserState { is_32_bit: context.is_32_bit(), pc, registers, stack, other_memory }
     }
 
-    fn emit_samples(&mut self, mut due: Vec<Due>, context: &Context, taken: Taken, output: &mut Output) {
+    /// Returns whether there were any.
+    fn emit_samples(&mut self, mut due: Vec<Due>, context: &Context, output: &mut Output) -> bool {
         due.retain(|due| due.weight > 0);
         // Fewer and heavier samples are better than cut ones.
-        if output.is_swamped && taken == Taken::Stopped && !self.overflows.as_ref().is_some_and(Overflows::are_exact) {
+        if output.is_swamped && !self.overflows.as_ref().is_some_and(Overflows::are_exact) {
             due.drain(..).for_each(|due| self.deferred[due.event] += due.weight);
         }
         if due.is_empty() {
-            return;
+            return false;
         }
-        self.stack.set_thread_pointer(context.thread_pointer());
-        let (pc, registers) = context.unwinding_registers();
-        let (stack, other_memory) = self.stack.copy(context.stack_pointer(), taken == Taken::Stopped);
-        let user = UserState { is_32_bit: context.is_32_bit(), pc, registers, stack, other_memory };
-        for (user, due) in std::iter::repeat_n(user, due.len()).zip(due) {
-            self.emit(due, user, taken, output);
+        for (user, Due { event, weight, kernel }) in std::iter::repeat_n(self.copy(context, true), due.len()).zip(due) {
+            let weight = weight + std::mem::take(&mut self.deferred[event]);
+            output.emit_sample(Sample {
+                event,
+                weight,
+                kernel,
+                ..Sample::new(self.task, self.stat.cpu, Taken::Stopped, Some(user))
+            });
         }
-    }
-
-    fn emit(&mut self, Due { event, weight, kernel }: Due, user: UserState, taken: Taken, output: &mut Output) {
-        if let Some(maps) = &mut output.maps {
-            maps.require(self.task, user.pc, &mut output.records);
-        }
-        let (task, cpu, weight) = (self.task, self.stat.cpu, weight + std::mem::take(&mut self.deferred[event]));
-        let sample = Sample { event, task, cpu, weight, progress: None, counter: 0, taken, kernel, user: Some(user) };
-        output.emit(Body::Sample(Box::new(sample)));
+        true
     }
 }

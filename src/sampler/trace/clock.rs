@@ -1,24 +1,64 @@
 //! How much time each sample stands for, where no counter says so.
+//!
+//! The kernel keeps each thread's CPU time and its time in the run queue, and the rest of its life it has waited.
+//! Each part is saved up until a sample finds the thread in that state, so no state's time goes to another's stack.
+
+use crate::host::Usage;
 
 /// CPU time that is carried longer than this would be charged too far from where it was spent.
-const MOST_CARRIED_TICKS: u64 = 20;
+const MOST_CARRIED_TICKS: i64 = 32;
+/// The samples of a thread that works in bursts may run this far ahead of its CPU time.
+const MOST_OVERDRAWN_TICKS: i64 = 4;
+/// Each sample makes up for one part in this many of what the earlier ones are short or ahead.
+const CATCH_UP_SHARE: i64 = 8;
 /// A thread that has used less since its last look has only been woken.
 const WAKING_NS: u64 = 50_000;
 
-/// One thread's elapsed time and CPU time that no sample stands for yet.
+/// Where a thread is when its times are exact.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rest {
+    Blocked,
+    /// Stopped at the end of a followed call.
+    AfterCall,
+    /// Stopped elsewhere, and followed until then.
+    BetweenCalls,
+    Unfollowed,
+}
+
+/// One thread's time that no sample stands for yet.
 pub struct Clock {
     tick: u64,
-    last_look: u64,
     cpu_ns: u64,
-    /// CPU time outside followed calls: in all, and since the last look.
-    uncharged: u64,
-    recent: u64,
+    /// CPU time outside followed calls: in all, since the last sample of it, and since the last look.
+    uncharged: i64,
+    since_sample: u64,
+    since_look: u64,
     uncharged_in_calls: u64,
+    /// It may have left its own code since its last sample.
+    has_paused: bool,
+    /// The last reading at which it was off its CPU and not queued.
+    rest: (u64, Usage, Rest),
+    pub waited: u64,
+    /// Time in the run queue on its way out of a wait, and in the middle of its work.
+    pub ready_after_waits: u64,
+    pub ready_at_work: u64,
 }
 
 impl Clock {
-    pub fn new(tick: u64, now: u64, cpu_ns: u64) -> Self {
-        Self { tick, last_look: now, cpu_ns, uncharged: 0, recent: 0, uncharged_in_calls: 0 }
+    pub fn new(tick: u64, now: u64, usage: Usage) -> Self {
+        Self {
+            tick,
+            cpu_ns: usage.cpu_ns,
+            uncharged: 0,
+            since_sample: 0,
+            since_look: 0,
+            uncharged_in_calls: 0,
+            has_paused: false,
+            rest: (now, usage, Rest::Unfollowed),
+            waited: 0,
+            ready_after_waits: 0,
+            ready_at_work: 0,
+        }
     }
 
     /// Takes a reading of the thread's CPU time, and returns how much it has used since the one before.
@@ -28,30 +68,60 @@ impl Clock {
         if was_in_call {
             self.uncharged_in_calls += used;
         } else {
-            (self.uncharged, self.recent) = (self.uncharged + used, self.recent + used);
+            self.uncharged += used.cast_signed();
+            (self.since_sample, self.since_look) = (self.since_sample + used, self.since_look + used);
         }
         used
     }
 
-    pub fn elapsed(&self, now: u64) -> u64 {
-        now.saturating_sub(self.last_look)
+    /// Takes an exact reading. Returns how much of the time since the last one it was ready or waited.
+    pub fn rest(&mut self, now: u64, usage: Usage, rest: Rest) -> u64 {
+        let (then, old, old_rest) = std::mem::replace(&mut self.rest, (now, usage, rest));
+        let queued = usage.queued_ns.saturating_sub(old.queued_ns);
+        let off = now.saturating_sub(then).saturating_sub(usage.cpu_ns.saturating_sub(old.cpu_ns) + queued);
+        let turns = usage.switches.zip(old.switches).map_or(2, |(new, old)| new.saturating_sub(old));
+        // With one turn on a CPU between two stops, it has waited only for the tracer.
+        let has_waited = rest == Rest::Blocked || old_rest == Rest::Blocked || rest != Rest::BetweenCalls && turns > 1;
+        let after_waits = match (old_rest, rest) {
+            (_, Rest::AfterCall) => queued,
+            (Rest::Blocked | Rest::AfterCall, _) => queued / turns.max(1),
+            _ => 0,
+        };
+        let waited = if has_waited { off } else { 0 };
+        self.waited += waited;
+        self.ready_after_waits += after_waits;
+        self.ready_at_work += queued - after_waits;
+        self.has_paused |= has_waited || rest == Rest::AfterCall;
+        waited + queued
     }
 
-    /// A look that charges no CPU time. Returns the time since the last one.
-    pub fn take_elapsed(&mut self, now: u64) -> u64 {
-        let elapsed = self.elapsed(now);
-        (self.last_look, self.recent) = (self.last_look + elapsed, 0);
-        self.uncharged = self.uncharged.min(MOST_CARRIED_TICKS * self.tick);
-        elapsed
+    /// The time that the tracer has held it is no part of the program's.
+    pub fn resume(&mut self, now: u64) {
+        self.rest.0 = now;
     }
 
-    /// The weight of a thread that was interrupted while it ran.
-    pub fn take_running(&mut self, now: u64, is_leaving_call: bool) -> u64 {
-        let has_only_woken = is_leaving_call && self.recent <= WAKING_NS;
-        let weight = if has_only_woken { 0 } else { self.uncharged.min(self.elapsed(now)) };
+    /// A look that charges no CPU time.
+    pub fn pass(&mut self) {
+        self.since_look = 0;
+        self.uncharged = self.uncharged.min(MOST_CARRIED_TICKS * self.tick.cast_signed());
+    }
+
+    /// The weight of a thread that was interrupted while it ran, and what it would be if no instant had been missed.
+    ///
+    /// After a pause, the CPU time since the last sample is greater late in a burst than early, and so would be a
+    /// biased weight. The `interval` before this instant doesn't depend on what the thread was doing.
+    pub fn take_running(&mut self, interval: u64, is_leaving_call: bool) -> (u64, u64) {
+        if is_leaving_call && self.since_look <= WAKING_NS {
+            self.pass();
+            return (0, 0);
+        }
+        let since_sample = std::mem::take(&mut self.since_sample);
+        let fair = if std::mem::take(&mut self.has_paused) { interval } else { since_sample };
+        let wanted = fair.cast_signed() + (self.uncharged - fair.cast_signed()) / CATCH_UP_SHARE;
+        let weight = wanted.min(self.uncharged + MOST_OVERDRAWN_TICKS * self.tick.cast_signed()).max(0);
         self.uncharged -= weight;
-        self.take_elapsed(now);
-        weight
+        self.pass();
+        (weight.cast_unsigned(), fair)
     }
 
     /// The CPU time of followed calls is known exactly, and the call that fills up a tick gets the sample.
@@ -68,24 +138,50 @@ mod tests {
 
     const TICK: u64 = 1_000_000;
 
+    fn usage(cpu_ns: u64, queued_ns: u64, switches: u64) -> Usage {
+        Usage { cpu_ns, queued_ns, switches: Some(switches) }
+    }
+
     #[test]
     fn time_in_calls_and_outside_them_is_charged_to_each_in_proportion() {
-        let (mut clock, mut in_calls, mut outside) = (Clock::new(TICK, 0, 0), 0, 0);
+        let (mut clock, mut in_calls, mut outside) = (Clock::new(TICK, 0, usage(0, 0, 0)), 0, 0);
         for start in (0..100).map(|round| round * TICK) {
             clock.advance(start + TICK / 4, true);
             in_calls += clock.take_in_call();
             clock.advance(start + TICK, false);
-            outside += clock.take_running(start + TICK, false);
+            outside += clock.take_running(TICK, false).0;
         }
         assert_eq!((in_calls, outside), (25 * TICK, 75 * TICK));
     }
 
     #[test]
     fn a_thread_that_has_only_woken_is_not_charged_for_its_work_before_the_wait() {
-        let mut clock = Clock::new(TICK, 0, 0);
+        let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
         clock.advance(TICK / 2, false);
-        clock.take_elapsed(TICK);
+        clock.pass();
         clock.advance(TICK / 2 + 1000, false);
-        assert_eq!([clock.take_running(2 * TICK, true), clock.take_running(3 * TICK, false)], [0, TICK / 2 + 1000]);
+        assert_eq!([true, false].map(|is_leaving| clock.take_running(TICK, is_leaving).0), [0, TICK / 2 + 1000]);
+    }
+
+    #[test]
+    fn a_sample_late_in_a_burst_weighs_about_as_much_as_an_early_one() {
+        let weight = |into_burst| {
+            let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
+            clock.rest(2 * TICK, usage(0, 0, 2), Rest::AfterCall);
+            clock.advance(TICK / 2 + into_burst, false);
+            clock.take_running(TICK, false).0 as f64
+        };
+        assert!(weight(TICK / 2) / weight(0) < 1.07);
+    }
+
+    #[test]
+    fn only_a_thread_that_can_have_blocked_has_waited() {
+        let times = |rest, switches| {
+            let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
+            clock.rest(100, usage(30, 20, switches), rest);
+            [clock.waited, clock.ready_after_waits, clock.ready_at_work]
+        };
+        assert_eq!([times(Rest::BetweenCalls, 5), times(Rest::Unfollowed, 1)], [[0, 0, 20]; 2]);
+        assert_eq!([times(Rest::AfterCall, 1), times(Rest::AfterCall, 2)], [[0, 20, 0], [50, 20, 0]]);
     }
 }

@@ -7,12 +7,14 @@ use log::{debug, trace};
 use super::busy_poll::{ExpectedStop, StopPredictor};
 use super::call_counter::maps_code;
 use super::capture::ThreadSampler;
+use super::clock::Rest;
 use super::facts::LiveFacts;
-use super::logic::{Action, Event, Moment, Reason, Release, SignalInfo, Stop};
+use super::logic::{Action, Call, Event, Moment, Pacing, Reason, Release, SignalInfo, Stop};
 use super::tracee::{Report, Tracee};
 use super::{Tracer, problems, ptrace};
 use crate::host::{self, Status, ThreadFiles};
-use crate::sampler::stream::{Body, Task, now};
+use crate::sampler::stream::{Body, LockSign, Task, ThreadEvent, now};
+use crate::sampler::waits::woken_futex;
 
 pub struct Traced {
     pub tracee: Tracee,
@@ -38,8 +40,25 @@ impl Tracer {
         let call = tracee.call().map(|call| call.raw);
         let is_ours = |fd| sampler.overflows().is_some_and(|overflows| overflows.owns(fd));
         let Some(stop) = tracee.classify(report, is_ours) else { return };
-        sampler.note_stop(call.is_some(), &mut self.output);
+        let rest = match call {
+            Some(_) => Rest::AfterCall,
+            None if self.machine.is_following(tid) => Rest::BetweenCalls,
+            None => Rest::Unfollowed,
+        };
+        sampler.note_stop(rest, &mut self.output);
         let task = sampler.task();
+        if self.output.events[0].sampling.switches {
+            self.output.emit(Body::Thread(task, ThreadEvent::Held));
+        }
+        let has_waited = stop.returning().is_none_or(|returning| returning.outcome.was_waiting());
+        if self.stopped_for_registers.remove(&tid) && has_waited {
+            sampler.emit_wait(tracee, &mut self.output);
+        }
+        if let (Stop::CallEntry(Call { raw, .. }), Pacing::Wall) = (stop, self.output.policy.pacing)
+            && let Some(address) = woken_futex(raw.number, raw.arguments[0], raw.arguments[1])
+        {
+            self.output.emit(Body::Lock { pid: task.pid, address, sign: LockSign::Woke { tid, since: 0 } });
+        }
         match (report, &mut self.calls, tracee.pc()) {
             (Report::Forked, Some(calls), _) => calls.fork(ptrace::event_id(tid).unwrap_or(task.pid), task.pid),
             (Report::SystemCall, Some(calls), Some(pc)) if calls.watches(task.pid) => {
@@ -84,6 +103,7 @@ impl Tracer {
             status: OnceCell::new(),
         };
         let actions = self.machine.handle(tid, event, now(), &facts);
+        self.output.interval = self.machine.last_interval();
         match event {
             Event::Looked(_) => trace!("{tid}: {event:?} => {actions:?}"),
             _ => debug!("{tid}: {event:?} => {actions:?}"),
@@ -104,6 +124,7 @@ impl Tracer {
             Action::Resume { how, signal } => {
                 let is_on_breakpoint =
                     self.calls.as_ref().zip(tracee.pc()).is_some_and(|(calls, pc)| calls.breaks_at(pc));
+                sampler.note_resumption();
                 tracee.resume(how, signal, is_on_breakpoint);
             }
             Action::Detach { signal } => {
@@ -230,6 +251,7 @@ impl Tracer {
         let mut sampler = self.threads.remove(&tid)?.sampler;
         let task = sampler.task();
         self.machine.forget(tid);
+        self.stopped_for_registers.remove(&tid);
         sampler.finish(&mut self.output);
         match self.thread_counts.get_mut(&task.pid) {
             Some(count) if *count > 1 => *count -= 1,

@@ -13,6 +13,7 @@ mod facts;
 mod handover;
 mod logic;
 mod maps;
+mod output;
 mod overflow;
 mod problems;
 mod ptrace;
@@ -20,6 +21,7 @@ mod stack_copy;
 mod syscalls;
 mod tracee;
 
+use std::ffi::OsString;
 use std::io;
 use std::time::Duration;
 
@@ -28,12 +30,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::busy_poll::BusyPoll;
 pub use self::call_counter::CallCounter;
-use self::capture::Output;
 use self::driver::Traced;
 use self::handover::{HandoverGuard, Permission};
 pub use self::logic::Pacing;
 use self::logic::{Event, Machine, Policy, Reason, Release};
+use self::output::Output;
 use self::overflow::Overflows;
+pub use self::stack_copy::StackReader;
 use crate::host::{self, Status};
 use crate::sampler::sampled_event::SampledEvent;
 use crate::sampler::stream::{Body, Hint, Record, Task, now};
@@ -43,12 +46,18 @@ const DEFAULT_TICK_NS: u64 = 1_003_009;
 /// So that a flood of looks can't keep stopped threads waiting.
 const MOST_LOOKS_AT_ONCE: usize = 64;
 
+const LEAST_NOTED_MISS: f64 = 0.2;
+
 /// What tracing did, for the user to be told.
 #[derive(Clone, Debug, Default)]
 pub struct TraceReport {
     /// The threads that were traced for their deep stacks.
     pub handed_over: FxHashSet<u32>,
     pub problems: Vec<String>,
+    /// The names of the processes whose waits this user may not read.
+    pub unreadable: Vec<OsString>,
+    /// The share of the running threads' time that the timer's instants missed, if that can skew the profile.
+    pub missed: Option<f64>,
 }
 
 pub struct Tracer {
@@ -60,6 +69,8 @@ pub struct Tracer {
     calls: Option<Box<dyn CallCounter>>,
     handovers: HandoverGuard,
     needs_registers: FxHashSet<u32>,
+    /// Threads that were asked to stop once, in the middle of a wait.
+    stopped_for_registers: FxHashSet<u32>,
     /// How many seccomp filters pmcprof itself runs under.
     own_filters: u32,
     /// When the tracing has to be over, once the recording is.
@@ -92,13 +103,27 @@ impl Tracer {
         let (maps, counts) = ((!has_task_rings).then(Default::default), vec![0; events.len()]);
         let (events, records) = (events.to_vec(), Vec::new());
         Self {
-            machine: Machine::new(policy),
+            machine: Machine::new(policy, fastrand::u64(..)),
             threads: FxHashMap::default(),
             thread_counts: FxHashMap::default(),
-            output: Output { policy, events, maps, is_sampling, is_swamped: false, counts, records },
+            output: Output {
+                policy,
+                events,
+                maps,
+                is_sampling,
+                is_swamped: false,
+                counts,
+                records,
+                interval: policy.tick,
+                fair_weight: 0,
+                given_weight: 0,
+                waits: Default::default(),
+                unreadable: Default::default(),
+            },
             calls,
             handovers: HandoverGuard::default(),
             needs_registers: FxHashSet::default(),
+            stopped_for_registers: FxHashSet::default(),
             own_filters: Status::of("self").seccomp_filters(),
             end: None,
             busy_poll: BusyPoll::new(),
@@ -157,6 +182,9 @@ impl Tracer {
             }
         }
         let time = now();
+        if self.machine.next_look().is_some_and(|(due, _)| due <= time) {
+            self.output.waits.read_owners(&mut self.output.records);
+        }
         for _ in 0..MOST_LOOKS_AT_ONCE {
             let Some((_, tid)) = self.machine.next_look().filter(|&(due, _)| due <= time) else { break };
             self.look_at(tid);
@@ -171,6 +199,7 @@ impl Tracer {
             Hint::Deep(task) if is_unasked && self.end.is_none() => self.hand_over(task),
             Hint::NoGain(task) if is_unasked => self.send(task.tid, Event::GiveUp(Reason::NoGain)),
             Hint::Deep(_) | Hint::NoGain(_) => {}
+            Hint::RegistersAreUseless(_) | Hint::WatchWakers(..) | Hint::SampleWaitsAgain => {}
             Hint::HugeFrame(task, frame) => {
                 if let Some(thread) = self.threads.get_mut(&task.tid) {
                     thread.sampler.skip_frame(frame);
@@ -190,6 +219,25 @@ impl Tracer {
                 }
             }
         }
+    }
+
+    /// Stops a waiting thread once, for a sample with all its registers. Returns false if it might notice that.
+    pub fn stop_for_registers(&mut self, task: Task) -> bool {
+        let is_harmless = || {
+            let is_outside_calls = || host::blocked_call(task.tid).is_some_and(|call| call.number < 0);
+            facts::blocked_call(task.tid).map_or_else(is_outside_calls, |call| call.kind.restarts_exactly())
+                && Status::of(task.tid).seccomp_filters() <= self.own_filters
+        };
+        let is_traced = self.threads.contains_key(&task.tid);
+        if self.end.is_some() || !is_harmless() || !is_traced && ptrace::seize(task.tid, 0).is_err() {
+            return false;
+        }
+        self.stopped_for_registers.insert(task.tid);
+        if !is_traced {
+            self.insert(task);
+        }
+        self.send(task.tid, if is_traced { Event::Follow } else { Event::Release(Release::Now) });
+        true
     }
 
     fn hand_over(&mut self, task: Task) {
@@ -296,6 +344,12 @@ impl Tracer {
 
     pub fn into_report(mut self) -> TraceReport {
         self.report.problems.extend(self.calls.iter().flat_map(|calls| calls.problems()).cloned());
+        let Output { fair_weight, given_weight, policy, .. } = self.output;
+        // Beyond four standard errors, and large enough to matter.
+        let least = (4.0 * (policy.tick as f64 / given_weight.max(1) as f64).sqrt()).max(LEAST_NOTED_MISS);
+        self.report.missed =
+            Some(1.0 - fair_weight as f64 / given_weight.max(1) as f64).filter(|&missed| missed > least);
+        self.report.unreadable = self.output.unreadable.into_values().collect();
         self.report
     }
 

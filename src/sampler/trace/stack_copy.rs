@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::arch::SAVED_STACK_POINTER_OFFSET;
-use crate::host::read_memory as read;
-use crate::sampler::stream::{HugeFrame, OtherMemory};
+use crate::address::RuntimeAddress;
+use crate::host::{self, BlockedCall, Stat, read_memory as read};
+use crate::sampler::stream::registers::REGISTER_COUNT;
+use crate::sampler::stream::{HugeFrame, OtherMemory, Task, UserState};
 
 const PAGE: u64 = 4 << 10;
 const LARGEST_STACK: u64 = 256 << 20;
@@ -38,6 +40,20 @@ impl StackReader {
     pub fn new(tid: u32, main_top: Option<u64>) -> Self {
         let main_stack = main_top.map_or(0..0, |top| top.saturating_sub(MAIN_STACK_REACH)..top + 64);
         Self { tid, thread_pointer: 0, main_stack, huge_frame: None, other: OtherMemory::default() }
+    }
+
+    pub fn of(Task { pid, tid }: Task, stat: &Stat) -> Self {
+        Self::new(tid, (pid == tid).then_some(stat.stack_top))
+    }
+
+    /// For a thread that is blocked, and not stopped. All its registers but the stack pointer are unknown.
+    pub fn copy_blocked(&mut self, &BlockedCall { stack_pointer, pc, .. }: &BlockedCall) -> UserState {
+        if self.thread_pointer == 0 && self.main_stack.is_empty() {
+            self.thread_pointer = host::robust_list(self.tid).unwrap_or(0);
+        }
+        let (stack, other_memory) = self.copy(stack_pointer, false);
+        let (is_32_bit, registers) = (stack_pointer < 1 << 32, [stack_pointer; REGISTER_COUNT]);
+        UserState { is_32_bit, pc: RuntimeAddress(pc), registers, stack, other_memory }
     }
 
     pub fn set_thread_pointer(&mut self, thread_pointer: u64) {

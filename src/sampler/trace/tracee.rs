@@ -16,6 +16,8 @@ const LOADER_BYTES: u64 = 160 << 10;
 /// In a static program, and with musl, the calls that come later are from there too.
 const MOST_LOADER_STOPS: u32 = 3000;
 
+const NO_CALL: SystemCall = SystemCall { number: -1, arguments: [0; 6] };
+
 /// What `wait` has said of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Report {
@@ -54,6 +56,8 @@ pub struct Tracee {
     registers: Option<Context>,
     /// The followed call that it is in.
     call: Option<Call>,
+    /// The call that it was in or leaving at its last stop. Outside any, the number is negative.
+    last_call: SystemCall,
     before_rewind: Option<Context>,
     /// Since an exec, all its calls have come from near this address. With how many more may.
     loader: Option<(u64, u32)>,
@@ -71,7 +75,15 @@ enum SingleStep {
 
 impl Tracee {
     pub fn new(tid: u32) -> Self {
-        Self { tid, registers: None, call: None, before_rewind: None, loader: None, step: SingleStep::None }
+        Self {
+            tid,
+            registers: None,
+            call: None,
+            last_call: NO_CALL,
+            before_rewind: None,
+            loader: None,
+            step: SingleStep::None,
+        }
     }
 
     /// `None` if it has been killed meanwhile. `is_ours` says whether a descriptor is one of its counters.
@@ -85,7 +97,8 @@ impl Tracee {
             let call = syscalls::classify(self.tid, raw, self.is_32_bit());
             Some(Return { call, outcome: syscalls::outcome(self.tid, &call, result, self.is_32_bit()), result })
         };
-        Some(match report {
+        let earlier_call = self.call;
+        let stop = match report {
             Report::Requested => Stop::Requested(returning()),
             Report::Exec => Stop::Requested(None),
             Report::JobControl => Stop::JobControl,
@@ -104,7 +117,10 @@ impl Tracee {
                 }
             }
             Report::Forked | Report::Cloned | Report::Gone | Report::Exiting => Stop::Passing,
-        })
+        };
+        let call = self.call.or(earlier_call).or(stop.returning().map(|returning| returning.call));
+        self.last_call = call.map_or(NO_CALL, |call| call.raw);
+        Some(stop)
     }
 
     fn track_loader(&mut self, report: Report) {
@@ -150,6 +166,10 @@ impl Tracee {
 
     pub fn call(&self) -> Option<&Call> {
         self.call.as_ref()
+    }
+
+    pub fn last_call(&self) -> SystemCall {
+        self.last_call
     }
 
     pub fn is_32_bit(&self) -> bool {

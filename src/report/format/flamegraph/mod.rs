@@ -83,6 +83,7 @@ pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Resu
     };
     subtitle.extend(style.is_reversed.then(|| "callers are above their callees".into()));
     let mut remarks: Vec<_> = notes::filters(view).iter().map(|note| printable(note).into_owned()).collect();
+    remarks.extend(heading::idle_threads(view));
     remarks.extend(weights.get(depth.saturating_add(1)).map(|&deeper| {
         let percent = 100.0 * share(deeper, weights[0]);
         format!("{percent:.1}% is in stacks of over {} frames, which are shortened; --depth 0 draws all", depth - 1)

@@ -20,3 +20,14 @@ pub const RETURN_REGISTER: u64 = 1 << 30;
 pub fn return_address(link: u64, _: Option<u64>, is_32_bit: bool) -> Option<u64> {
     (!is_32_bit).then_some(link & RuntimeAddress::user_bits())
 }
+
+/// This far before a system call's return address, its number and first arguments are in place. It is one instruction
+/// before the call, since the kernel steps over a breakpoint's instruction.
+pub const CALL_LEAD_BYTES: u64 = 8;
+/// x0, x1, x8.
+pub const CALL_REGISTERS: u64 = 0b1_0000_0011;
+
+/// The call's number and its first two arguments.
+pub fn call_from_sample([x0, x1, x8]: [u64; 3]) -> [u64; 3] {
+    [x8, x0, x1]
+}

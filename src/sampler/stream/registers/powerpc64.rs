@@ -26,3 +26,13 @@ pub const RETURN_REGISTER: u64 = 1 << LINK;
 pub fn return_address(link: u64, _: Option<u64>, _: bool) -> Option<u64> {
     Some(link)
 }
+
+/// This far before a system call's return address, its number and arguments are in place.
+pub const CALL_LEAD_BYTES: u64 = 4;
+/// r0, r3, r4.
+pub const CALL_REGISTERS: u64 = 0b1_1001;
+
+/// The call's number and its first two arguments.
+pub fn call_from_sample(sampled: [u64; 3]) -> [u64; 3] {
+    sampled
+}

@@ -26,3 +26,13 @@ pub const RETURN_REGISTER: u64 = 1;
 pub fn return_address(_: u64, top: Option<u64>, is_32_bit: bool) -> Option<u64> {
     top.map(|top| if is_32_bit { top & 0xffff_ffff } else { top })
 }
+
+/// This far before a system call's return address, its number and arguments are in place.
+pub const CALL_LEAD_BYTES: u64 = 2;
+/// ax, si, di.
+pub const CALL_REGISTERS: u64 = 0b11_0001;
+
+/// The call's number and its first two arguments.
+pub fn call_from_sample([ax, si, di]: [u64; 3]) -> [u64; 3] {
+    [ax, di, si]
+}

@@ -1,7 +1,11 @@
 //! When to look at a thread next.
 
+use crate::sampler::ticks::Ticks;
+
 /// With more threads than this, those that wait are looked at less often, so that the cost of looking is bounded.
 const IDLE_LOOKS_PER_TICK: usize = 16;
+/// The same for those whose wait can't end without a stop.
+const PARKED_LOOKS_PER_TICK: usize = 1;
 /// Looks at a thread that signals only check that its signal is still free.
 const TICKS_BETWEEN_CHECKS: u64 = 3;
 /// A look takes as long as a tenth of a stop, which is too much at high sampling rates.
@@ -23,6 +27,7 @@ pub enum Pace {
     EveryTick,
     Check,
     Idle,
+    Parked,
 }
 
 #[derive(Default)]
@@ -37,9 +42,10 @@ impl Schedule {
     }
 
     /// `deadline` is when the tracer has to end the thread's wait.
-    pub fn update(&mut self, need: Need, deadline: Option<u64>, now: u64, tick: u64, threads: usize) {
-        // One grid for all threads keeps the tracer's wake-ups few.
-        let after = |ticks: u64| (now / tick + ticks) * tick;
+    pub fn update(&mut self, need: Need, deadline: Option<u64>, now: u64, ticks: &mut Ticks, threads: usize) {
+        // The same instants for all threads keep the tracer's wake-ups few.
+        let (next, tick) = (ticks.after(now), ticks.period());
+        let after = |count: u64| if count == 1 { next } else { (now / tick + count) * tick };
         let idle_ticks = 1 + (threads / IDLE_LOOKS_PER_TICK) as u64;
         let wanted = match need {
             Need::Unchanged => None,
@@ -51,6 +57,7 @@ impl Schedule {
                     Pace::EveryTick => after(1),
                     Pace::Check => after(TICKS_BETWEEN_CHECKS.max(idle_ticks)),
                     Pace::Idle => after(idle_ticks),
+                    Pace::Parked => after((threads / PARKED_LOOKS_PER_TICK).max(1) as u64),
                 })
             }
         };

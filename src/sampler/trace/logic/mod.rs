@@ -31,6 +31,7 @@ use self::looks::Schedule;
 pub use self::signals::{SignalInfo, SignalState, bit, overflow_signal};
 use self::thread::Thread;
 use crate::sampler::stream::Task;
+use crate::sampler::ticks::Ticks;
 
 /// What decides when a traced thread is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,11 +100,12 @@ pub struct Machine {
     threads: FxHashMap<u32, (Thread, Schedule)>,
     /// The time and the thread of each look to come, so that no step has to go through all threads.
     looks: BTreeSet<(u64, u32)>,
+    ticks: Ticks,
 }
 
 impl Machine {
-    pub fn new(policy: Policy) -> Self {
-        Self { policy, threads: FxHashMap::default(), looks: BTreeSet::new() }
+    pub fn new(policy: Policy, seed: u64) -> Self {
+        Self { policy, threads: FxHashMap::default(), looks: BTreeSet::new(), ticks: Ticks::new(policy.tick, seed) }
     }
 
     /// The thread is traced from now on, and not yet sampled.
@@ -129,7 +131,7 @@ impl Machine {
         if let Some(time) = schedule.next() {
             self.looks.remove(&(time, tid));
         }
-        schedule.update(need, thread.deadline(), now, policy.tick, thread_count);
+        schedule.update(need, thread.deadline(), now, &mut self.ticks, thread_count);
         self.looks.extend(schedule.next().map(|time| (time, tid)));
         if let Some(Action::Detach { .. }) = step.actions.last() {
             self.forget(tid);
@@ -140,6 +142,15 @@ impl Machine {
     /// The time of the next [`Event::Looked`] that is wanted, and its thread.
     pub fn next_look(&self) -> Option<(u64, u32)> {
         self.looks.first().copied()
+    }
+
+    /// The time that the looks which were last due stand for.
+    pub fn last_interval(&self) -> u64 {
+        self.ticks.last_interval()
+    }
+
+    pub fn is_following(&self, tid: u32) -> bool {
+        self.threads.get(&tid).is_some_and(|(thread, _)| thread.is_following())
     }
 
     /// Whether the tracer could end now without a thread noticing.

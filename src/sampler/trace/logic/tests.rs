@@ -51,7 +51,7 @@ impl World {
         let kernel = Kernel::new(policy, case.scripts.clone(), bit(SIGUSR1), MASKS[case.seed as usize % 4]);
         let mut world = Self {
             policy,
-            machine: Machine::new(policy),
+            machine: Machine::new(policy, 1),
             kernel,
             dice: fastrand::Rng::with_seed(case.seed),
             end: None,

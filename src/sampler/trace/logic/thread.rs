@@ -37,6 +37,10 @@ impl Thread {
         self.task
     }
 
+    pub fn is_following(&self) -> bool {
+        self.calls.is_following()
+    }
+
     pub fn is_suspended(&self) -> bool {
         matches!(self.calls.phase(), Phase::Suspended)
     }
@@ -267,6 +271,9 @@ impl Thread {
                     _ if step.policy.is_unasked() || step.policy.counts_in_kernel => Some(Pace::Check),
                     // The end of the call is a stop, and its CPU time is charged there.
                     (Phase::InCall(_), Pacing::Timer | Pacing::Signal) if self.release.is_none() => None,
+                    (Phase::InCall(_), _) if self.release.is_none() => Some(Pace::Parked),
+                    // One that wakes often is no less likely to be running at the next instant.
+                    _ if by_looks && look.has_moved => Some(Pace::EveryTick),
                     _ => Some(Pace::Idle),
                 };
             }

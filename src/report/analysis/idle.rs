@@ -1,0 +1,70 @@
+//! Sets aside the waits of a pool of parked threads, which would otherwise be nearly all of a `--wall` profile.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::ownership;
+use super::text::share;
+use super::waits::OwnFrames;
+use crate::profile::waits::{IdlePool, WaitKind};
+use crate::profile::{ModuleKind, Profile, Tally, TallyKey};
+
+/// Fewer threads drown nothing, and their waits may be the answer.
+const SMALLEST_POOL: usize = 8;
+/// An idle thread runs for less than this share of its time...
+const MOST_RUNNING: f64 = 0.01;
+/// ...and spends this much of it waiting in one place.
+const LEAST_PARKED: f64 = 0.9;
+
+/// What those threads did besides stays. Nothing is set aside if it would leave nothing to look at.
+pub fn set_aside(profile: &mut Profile) {
+    if !profile.has_waits() || profile.threads.len() < SMALLEST_POOL {
+        return;
+    }
+    let is_own = profile.own_functions.clone().unwrap_or_else(|| ownership::own_functions(profile));
+    let own = OwnFrames::new(profile, true, |function| is_own.get(function.0 as usize) == Some(&true));
+    let task = |key: &TallyKey| (profile.threads[key.thread].run, profile.threads[key.thread].tid);
+    let place = |key: &TallyKey| {
+        // Whoever waits for these has work to do.
+        let kind =
+            Some(profile.wait_kind(key.labels)).filter(|kind| ![WaitKind::Lock, WaitKind::Disk].contains(kind))?;
+        let is_seen = profile.leaf(key.stack).is_some_and(|leaf| profile.module_at(leaf).kind() != ModuleKind::Unknown);
+        Some((own.of(key.stack).next().filter(|_| is_seen && profile.is_waiting(key.stack))?, kind))
+    };
+    let mut threads: FxHashMap<_, (Tally, Tally, FxHashMap<_, Vec<TallyKey>>)> = FxHashMap::default();
+    for (key, &tally) in profile.tallies.iter().filter(|(key, _)| profile.event(key.event).is_sampled()) {
+        let (all, running, waits) = threads.entry(task(key)).or_default();
+        *all += tally;
+        match place(key) {
+            Some(place) => waits.entry(place).or_default().push(*key),
+            None if profile.leaf(key.stack) == profile.walk(key.stack).next() => *running += tally,
+            None => {}
+        }
+    }
+    let sum = |keys: &[TallyKey]| keys.iter().map(|key| profile.tallies[key]).sum::<Tally>();
+    let mut pools: FxHashMap<_, (usize, Vec<TallyKey>)> = FxHashMap::default();
+    let thread_count = threads.len();
+    for (all, running, waits) in threads.into_values() {
+        let parked = waits.into_iter().find(|(_, keys)| share(sum(keys).weight, all.weight) >= LEAST_PARKED);
+        if let Some((place, keys)) = parked.filter(|_| share(running.weight, all.weight) < MOST_RUNNING) {
+            let (threads, all_keys) = pools.entry(place).or_default();
+            *threads += 1;
+            all_keys.extend(keys);
+        }
+    }
+    let runs = profile.runs.len().max(1);
+    pools.retain(|_, (threads, _)| *threads >= SMALLEST_POOL * runs);
+    let pool = |(&(place, kind), (threads, keys)): (&_, &(usize, Vec<_>))| IdlePool {
+        place,
+        kind,
+        threads: threads / runs,
+        waited: sum(keys),
+    };
+    let mut idle: Vec<_> = pools.iter().map(pool).collect();
+    if pools.values().map(|(threads, _)| threads).sum::<usize>() < thread_count {
+        idle.sort_unstable_by_key(|pool| (Reverse(pool.threads), pool.place));
+        pools.into_values().flat_map(|(_, keys)| keys).for_each(|key| _ = profile.tallies.remove(&key));
+        profile.idle_pools = idle;
+    }
+}
