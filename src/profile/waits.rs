@@ -79,7 +79,15 @@ pub struct IdlePool {
 
 impl Profile {
     pub fn is_waiting(&self, stack: StackId) -> bool {
-        self.walk(stack).next().is_some_and(|top| self.module_at(top).kind() == ModuleKind::Waiting)
+        self.ends_in(stack, ModuleKind::Waiting)
+    }
+
+    pub fn is_ready(&self, stack: StackId) -> bool {
+        self.ends_in(stack, ModuleKind::Ready)
+    }
+
+    fn ends_in(&self, stack: StackId, state: ModuleKind) -> bool {
+        self.walk(stack).next().is_some_and(|top| self.module_at(top).kind() == state)
     }
 
     pub fn wait_kind(&self, labels: LabelSetId) -> WaitKind {

@@ -67,6 +67,8 @@ pub enum CutReason {
     WrongUnwindData = 5,
     /// Under `--wall`, time that was measured although no sample was taken in it.
     NotSeen = 6,
+    /// pmcprof wasn't allowed to copy the stack.
+    Unreadable = 7,
 }
 
 /// What a note is about.

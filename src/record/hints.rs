@@ -52,11 +52,14 @@ impl Unwound {
     }
 
     /// `None` if the stack is whole.
-    pub fn cut_reason(&self) -> Option<CutReason> {
+    pub fn cut_reason(&self, taken: Taken) -> Option<CutReason> {
         let is_elsewhere = |address: u64| address.wrapping_sub(self.copied.start) >= LARGEST_GUESSED_STACK;
         Some(match self.stop {
             Stop::Outermost => return None,
-            Stop::NotCopied { .. } if self.copied.is_empty() => CutReason::NoStack,
+            Stop::NotCopied { .. } if self.copied.is_empty() => match taken {
+                Taken::Ring | Taken::Precisely => CutReason::NoStack,
+                Taken::Stopped | Taken::Waiting { .. } => CutReason::Unreadable,
+            },
             Stop::NotCopied { .. } => match self.missed() {
                 Some(address) if is_elsewhere(address) || !self.is_long() => CutReason::OtherMemory,
                 Some(_) => CutReason::TooDeep,

@@ -285,7 +285,7 @@ impl<S: Sink> Pipeline<S> {
             if sites.is_empty() {
                 locations.push(images.unmapped_location(user.pc, builder));
             }
-            if let Some(reason) = unwound.cut_reason() {
+            if let Some(reason) = unwound.cut_reason(sample.taken) {
                 is_whole = false;
                 builder.explain_cut(locations[0], reason);
             }

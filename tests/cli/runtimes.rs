@@ -1,13 +1,13 @@
 //! Programs that lean on signals behave as they do unprofiled, in every way of sampling.
 
 use crate::harness::Scratch;
-use crate::ways::{SIGNAL, TIMER, WALL};
+use crate::ways::{SIGNAL, TIMER, TRACED_WALL, WALL};
 
 fn assert_same_output(setup: &str, command: &str) {
     let scratch = Scratch::after(setup);
     scratch.build("forbid", "");
     let plain = scratch.sh(command).stdout;
-    for run in ["pmcprof run", SIGNAL, TIMER, WALL] {
+    for run in ["pmcprof run", SIGNAL, TIMER, WALL, TRACED_WALL] {
         let recorded = scratch.record_with(&format!("{run} {command}"));
         assert!(recorded.stdout == plain && recorded.figure("samples") > 0, "{run}: {}", recorded.stdout);
     }

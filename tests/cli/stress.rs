@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use crate::harness::{FAULTS, ON_ONE_CPU, Scratch, assert_contains, eventually};
 use crate::recorded::Recorded;
-use crate::ways::{SIGNAL, TIMER, WALL, with};
+use crate::ways::{SIGNAL, TIMER, TRACED_WALL, WALL, with};
 
 /// 2,000 members with 100 faults each, sampled at every 50th.
 #[track_caller]
@@ -38,7 +38,7 @@ fn two_thousand_threads() {
         assert_swarm_faults(&recorded, via);
     }
     assert_eq!(scratch.record_with(&format!("{TIMER} ./swarm 2000")).stdout, "done\n");
-    let recorded = scratch.record_with(&format!("{WALL} ./swarm 2000"));
+    let recorded = scratch.record_with(&format!("{TRACED_WALL} ./swarm 2000"));
     assert!(recorded.share("start") > 0.9, "{}", recorded.summary);
 }
 
@@ -77,7 +77,7 @@ fn what_is_lost_while_pmcprof_is_stopped_is_counted_exactly() {
 fn after_a_kill_at_any_moment_the_target_finishes_and_a_profile_opens() {
     let scratch = with("split");
     scratch.sh("pmcprof run true");
-    for (round, run) in (0..30_u32).zip(["pmcprof run", SIGNAL, WALL].into_iter().cycle()) {
+    for (round, run) in (0..30_u32).zip(["pmcprof run", SIGNAL, WALL, TRACED_WALL].into_iter().cycle()) {
         scratch.sh("rm -f began ended");
         let mut running = scratch.start(&format!("{run} -F 5000 sh -c ': >began; ./split split 0.1 && : >ended'"));
         // From 0.5 ms to 250 ms, through the start, the run and the end.

@@ -4,11 +4,11 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
 use crate::harness::{Scratch, assert_contains, eventually, is_guest};
-use crate::ways::{SIGNAL, TIMER, WALL, with};
+use crate::ways::{SIGNAL, TIMER, TRACED_WALL, WALL, with};
 
 fn assert_undisturbed(mode: &str) {
     let scratch = with("unnoticed");
-    for run in [SIGNAL, TIMER, WALL] {
+    for run in [SIGNAL, TIMER, TRACED_WALL] {
         assert!(scratch.record_with(&format!("{run} -F 4000 ./unnoticed {mode}")).figure("samples") > 0);
     }
     // The rest is the same on every CPU, and takes an emulated one minutes.
@@ -54,7 +54,15 @@ fn no_call_ends_early_by_timer() {
 
 #[test]
 fn no_call_ends_early_in_elapsed_time() {
-    assert_no_call_ends_early(WALL, "");
+    assert_no_call_ends_early(TRACED_WALL, "");
+}
+
+#[test]
+fn no_call_ends_early_when_a_wait_is_stopped_for_its_registers() {
+    let scratch = Scratch::built("early", "-fno-omit-frame-pointer").unprivileged();
+    for mode in ["plain", "masked", "signalled", "filtered"] {
+        assert!(scratch.record_with(&format!("{WALL} ./early {mode}")).figure("samples") > 0);
+    }
 }
 
 #[test]
@@ -101,7 +109,7 @@ fn a_signal_before_its_exec_does_not_hang_the_start() {
     let scratch = with("unnoticed");
     // Folders that don't exist lengthen the time before the exec.
     let setup = "./unnoticed resizing & trap \"kill $!\" EXIT; PATH=$(seq -s: 2000):$PATH";
-    for run in [SIGNAL, TIMER, WALL] {
+    for run in [SIGNAL, TIMER, TRACED_WALL] {
         scratch.sh(&format!("{setup}; for round in 1 2 3; do {run} true; done"));
     }
 }
@@ -109,7 +117,7 @@ fn a_signal_before_its_exec_does_not_hang_the_start() {
 #[test]
 fn a_call_that_outlives_the_recording_is_whole_and_on_time() {
     let scratch = with("unnoticed");
-    for (run, call) in [(WALL, "wait"), (SIGNAL, "wait"), (TIMER, "write")] {
+    for (run, call) in [(TRACED_WALL, "wait"), (SIGNAL, "wait"), (TIMER, "write")] {
         scratch.sh(&format!("{run} --duration 1300ms ./unnoticed outliving-{call}"));
     }
 }
@@ -124,7 +132,7 @@ fn a_deep_thread_is_let_go_when_its_own_signals_make_tracing_costly() {
 
 #[test]
 fn the_log_shows_stops_and_decisions() {
-    let log = with("unnoticed").sh(&format!("PMCPROF_LOG=debug {WALL} sleep 0.01")).stderr;
+    let log = with("unnoticed").sh(&format!("PMCPROF_LOG=debug {TRACED_WALL} sleep 0.01")).stderr;
     assert!(log.lines().any(|line| line.contains("Stopped(CallEntry(") && line.contains("=> [Resume")), "{log}");
 }
 
@@ -135,7 +143,7 @@ fn no_wait_fails_or_ends_early() {
 
 #[test]
 fn a_wait_is_not_shortened_by_the_one_before_it() {
-    for run in [TIMER, WALL] {
+    for run in [TIMER, TRACED_WALL] {
         with("unnoticed").sh(&format!("{run} -F 10000 ./unnoticed event-loop"));
     }
 }
@@ -156,7 +164,7 @@ fn signals_that_it_ignores_break_no_wait() {
 #[test]
 fn ignored_signals_that_another_thread_takes_neither_break_a_wait_nor_put_off_its_end() {
     let scratch = with("unnoticed");
-    for run in [SIGNAL, TIMER, WALL] {
+    for run in [SIGNAL, TIMER, TRACED_WALL] {
         scratch.sh(&format!("{run} ./unnoticed late-signals"));
         scratch.sh(&format!("{run} -F {} ./unnoticed busy-siblings", crowded_rate()));
     }
@@ -171,7 +179,7 @@ fn tracing_a_deep_thread_breaks_no_wait_of_another() {
 #[test]
 fn a_signal_to_the_process_goes_to_the_first_thread_and_names_its_sender() {
     let scratch = with("unnoticed");
-    for run in [SIGNAL, TIMER, WALL] {
+    for run in [SIGNAL, TIMER, TRACED_WALL] {
         scratch.sh(&format!("{run} -F {} ./unnoticed woken", crowded_rate()));
     }
 }
@@ -184,7 +192,7 @@ fn no_call_is_restarted_twice_when_one_stop_follows_another() {
 #[test]
 fn a_thread_that_must_queue_for_its_cpu_gets_on() {
     let scratch = with("unnoticed");
-    for run in [TIMER, WALL] {
+    for run in [TIMER, TRACED_WALL] {
         scratch.sh(&format!("{run} -F 4000 ./unnoticed queueing"));
     }
 }
@@ -211,7 +219,7 @@ fn state(pid: &str) -> char {
 #[test]
 fn ctrl_z_and_fg() {
     let scratch = with("unnoticed");
-    for run in [SIGNAL, TIMER, WALL, "pmcprof run"] {
+    for run in [SIGNAL, TIMER, TRACED_WALL, "pmcprof run"] {
         let mut running = scratch.start(&format!("{run} ./unnoticed busy"));
         let target = running.line();
         for _ in 0..3 {

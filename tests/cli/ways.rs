@@ -5,6 +5,7 @@ use crate::harness::{FAULTS, Scratch, assert_contains};
 pub const SIGNAL: &str = "pmcprof run --via signal -e cpu-clock";
 pub const TIMER: &str = "./forbid perf pmcprof run";
 pub const WALL: &str = "pmcprof run --wall";
+pub const TRACED_WALL: &str = "pmcprof run --wall --via signal";
 const WAYS: [(&str, &str); 3] = [("mmap", "pmcprof run --via mmap"), ("signal", SIGNAL), ("timer", TIMER)];
 
 /// With `./forbid` too, and no privileges.
@@ -84,7 +85,7 @@ fn no_signal_is_sent_for_every_page_fault_since_some_would_never_finish() {
 #[test]
 fn streams_and_exit_codes_pass_through_a_tracer() {
     let scratch = with("split");
-    for run in [SIGNAL, TIMER, WALL] {
+    for run in [SIGNAL, TIMER, TRACED_WALL] {
         let finished = scratch.try_sh(&format!("echo in | {run} sh -c 'cat; exit 42'"));
         assert_eq!((finished.code, finished.stdout.as_str()), (Some(42), "in\n"));
         assert_eq!(scratch.try_sh(&format!("{run} sh -c 'kill -TERM $$'")).code, Some(143));
@@ -105,7 +106,7 @@ fn without_perf_one_line_says_so_and_what_cannot_be_had_is_refused() {
         ("perf pmcprof run -e page-faults", "seccomp"),
         ("perf pmcprof run --via mmap", "seccomp"),
         ("both pmcprof run", "forbids ptrace"),
-        ("ptrace pmcprof run --wall", "forbids ptrace"),
+        ("ptrace pmcprof run --wall --via signal", "forbids ptrace"),
     ] {
         let finished = scratch.try_sh(&format!("./forbid {command} touch ran"));
         assert_eq!((finished.code, scratch.path("ran").exists()), (Some(125), false));
@@ -135,9 +136,9 @@ fn the_timer_charges_no_cpu_time_to_a_sleep() {
 
 #[test]
 fn wall_time_tells_waiting_from_running() {
-    for flags in ["", "-O0 -static"] {
+    for (flags, run) in ["", "-O0 -static"].into_iter().flat_map(|flags| [(flags, WALL), (flags, TRACED_WALL)]) {
         let scratch = Scratch::built("timed", flags).unprivileged();
-        let recorded = scratch.record("--wall ./timed naps");
+        let recorded = scratch.record_with(&format!("{run} ./timed naps"));
         let slept: f64 = recorded.stdout.parse().unwrap();
         recorded.assert_share("main;sleeper", slept);
         recorded.assert_share("main;worker", 1.0 - slept);
@@ -149,11 +150,11 @@ fn wall_time_tells_waiting_from_running() {
         assert!(recorded.stacks.iter().any(|(stack, _)| stack.contains(";sleeper;") && stack.ends_with(";[waiting]")));
         assert_contains(&recorded.summary, "of it waiting");
 
-        let recorded = scratch.record("--wall ./timed one-wait");
+        let recorded = scratch.record_with(&format!("{run} ./timed one-wait"));
         let switches: u64 = recorded.stdout.split_whitespace().last().unwrap().parse().unwrap();
         assert!(switches < 20 && recorded.share("main;sleeper") > 0.8, "{switches} switches: {:#?}", recorded.stacks);
 
-        let recorded = scratch.record("--wall ./timed one-followed-wait");
+        let recorded = scratch.record_with(&format!("{run} ./timed one-followed-wait"));
         let switches: u64 = recorded.stdout.split_whitespace().last().unwrap().parse().unwrap();
         assert!(switches < 20 && recorded.share("main;receiver") > 0.3, "{switches} switches: {:#?}", recorded.stacks);
     }

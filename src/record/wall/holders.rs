@@ -43,6 +43,8 @@ pub struct Blame {
 
 #[derive(Default)]
 pub struct Holders {
+    /// A tracer misses the wake-ups of some threads more than those of others, so the seen ones can't stand for the rest.
+    is_by_tracer: bool,
     threads: FxHashMap<u32, VecDeque<Doing>>,
     signs: FxHashMap<(u32, u64), VecDeque<(u64, LockSign)>>,
 }
@@ -64,6 +66,10 @@ fn length(range: &Range<u64>) -> u64 {
 }
 
 impl Holders {
+    pub fn new(is_by_tracer: bool) -> Self {
+        Self { is_by_tracer, ..Self::default() }
+    }
+
     pub fn ran(&mut self, tid: u32, time: u64, stack: StackId) {
         push_bounded(self.threads.entry(tid).or_default(), Doing { time: time..time, stack, lock: None });
     }
@@ -158,7 +164,9 @@ impl Holders {
                     _ if is_watched(owner) || self.threads.contains_key(&owner) => vec![(stretch.clone(), owner)],
                     _ => continue,
                 };
-                blame.unsampled += length(&stretch) - holders.iter().map(|(held, _)| length(held)).sum::<u64>();
+                if !(self.is_by_tracer && owner == 0 && lock.has_wakers) {
+                    blame.unsampled += length(&stretch) - holders.iter().map(|(held, _)| length(held)).sum::<u64>();
+                }
                 for (held, holder) in holders {
                     self.blame_thread(holder, held, lock, &mut blame, &mut pending);
                 }

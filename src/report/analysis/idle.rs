@@ -8,7 +8,7 @@ use super::ownership;
 use super::text::share;
 use super::waits::OwnFrames;
 use crate::profile::waits::{IdlePool, WaitKind};
-use crate::profile::{ModuleKind, Profile, Tally, TallyKey};
+use crate::profile::{Frame, ModuleKind, Profile, Tally, TallyKey};
 
 /// Fewer threads drown nothing, and their waits may be the answer.
 const SMALLEST_POOL: usize = 8;
@@ -16,6 +16,14 @@ const SMALLEST_POOL: usize = 8;
 const MOST_RUNNING: f64 = 0.01;
 /// ...and spends this much of it waiting in one place.
 const LEAST_PARKED: f64 = 0.9;
+
+#[derive(Default)]
+struct Thread {
+    all: Tally,
+    running: Tally,
+    waits: FxHashMap<(Frame, WaitKind), Vec<TallyKey>>,
+    ready: Vec<TallyKey>,
+}
 
 /// What those threads did besides stays. Nothing is set aside if it would leave nothing to look at.
 pub fn set_aside(profile: &mut Profile) {
@@ -32,25 +40,27 @@ pub fn set_aside(profile: &mut Profile) {
         let is_seen = profile.leaf(key.stack).is_some_and(|leaf| profile.module_at(leaf).kind() != ModuleKind::Unknown);
         Some((own.of(key.stack).next().filter(|_| is_seen && profile.is_waiting(key.stack))?, kind))
     };
-    let mut threads: FxHashMap<_, (Tally, Tally, FxHashMap<_, Vec<TallyKey>>)> = FxHashMap::default();
+    let mut threads: FxHashMap<_, Thread> = FxHashMap::default();
     for (key, &tally) in profile.tallies.iter().filter(|(key, _)| profile.event(key.event).is_sampled()) {
-        let (all, running, waits) = threads.entry(task(key)).or_default();
-        *all += tally;
+        let thread = threads.entry(task(key)).or_default();
+        thread.all += tally;
         match place(key) {
-            Some(place) => waits.entry(place).or_default().push(*key),
-            None if profile.leaf(key.stack) == profile.walk(key.stack).next() => *running += tally,
-            None => {}
+            Some(place) => thread.waits.entry(place).or_default().push(*key),
+            None if profile.is_ready(key.stack) => thread.ready.push(*key),
+            None if profile.is_waiting(key.stack) => {}
+            None => thread.running += tally,
         }
     }
     let sum = |keys: &[TallyKey]| keys.iter().map(|key| profile.tallies[key]).sum::<Tally>();
     let mut pools: FxHashMap<_, (usize, Vec<TallyKey>)> = FxHashMap::default();
     let thread_count = threads.len();
-    for (all, running, waits) in threads.into_values() {
+    for Thread { all, running, waits, ready } in threads.into_values() {
         let parked = waits.into_iter().find(|(_, keys)| share(sum(keys).weight, all.weight) >= LEAST_PARKED);
         if let Some((place, keys)) = parked.filter(|_| share(running.weight, all.weight) < MOST_RUNNING) {
             let (threads, all_keys) = pools.entry(place).or_default();
             *threads += 1;
             all_keys.extend(keys);
+            all_keys.extend(ready.into_iter().filter(|key| own.of(key.stack).next() == Some(place.0)));
         }
     }
     let runs = profile.runs.len().max(1);

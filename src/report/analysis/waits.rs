@@ -31,6 +31,14 @@ pub struct Path {
     pub weight: u64,
 }
 
+/// The time in which a function of the user's, with the libraries that it called, wasn't waiting.
+pub struct Work {
+    /// Its hottest line.
+    pub place: Frame,
+    pub running: u64,
+    pub ready: u64,
+}
+
 /// How many threads were in each state on average.
 #[derive(serde::Serialize)]
 pub struct Parallelism {
@@ -165,4 +173,27 @@ pub fn all<'a>(view: &'a View<'_>, most: usize) -> Vec<Wait<'a>> {
         callers: paths(sums.stacks, TELLING_CALLERS, |stack| own.of(stack).skip(1)),
     };
     rows.into_iter().take(most).map(wait).collect()
+}
+
+/// The functions that ran, the longest first.
+pub fn work(view: &View<'_>) -> Vec<Work> {
+    let profile = view.profile;
+    let own = OwnFrames::new(profile, !view.options.no_inline, |function| view.is_own(function));
+    let (mut running, mut ready) = (FxHashMap::default(), FxHashMap::default());
+    for (key, tally) in view.tallies().filter(|(key, _)| !profile.is_waiting(key.stack)) {
+        match own.of(key.stack).next() {
+            Some(place) if profile.is_ready(key.stack) => add(&mut ready, place.function, tally.weight),
+            Some(place) => add(&mut running, place, tally.weight),
+            None => {}
+        }
+    }
+    let mut functions = FxHashMap::default();
+    for (place, weight) in heaviest(running, usize::MAX) {
+        let new = || Work { place, running: 0, ready: ready.get(&place.function).copied().unwrap_or(0) };
+        let work = functions.entry(place.function).or_insert_with(new);
+        work.running = work.running.saturating_add(weight);
+    }
+    let mut work: Vec<_> = functions.into_values().collect();
+    work.sort_unstable_by_key(|work| (Reverse(work.running), work.place));
+    work
 }

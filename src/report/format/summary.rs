@@ -8,9 +8,8 @@ use super::heading::{each_part, heading};
 use super::waits;
 use crate::profile::{Frame, FunctionId};
 use crate::report::analysis;
-use crate::report::analysis::costs::Cost;
 use crate::report::analysis::own_costs::{FunctionCost, LineCost, OwnLines};
-use crate::report::analysis::text::{clipped, counted, wrapped};
+use crate::report::analysis::text::{clipped, counted, share, wrapped};
 use crate::report::analysis::view::View;
 use crate::report::analysis::waits::Wait;
 
@@ -18,6 +17,8 @@ pub const WIDTH: usize = 100;
 const MOST_ROWS: usize = 10;
 const FEWEST_ROWS: usize = 3;
 const MOST_WAITS: usize = 5;
+/// Less would show as 0.0%.
+const LEAST_WORK_SHARE: f64 = 0.0005;
 const MOST_OWN_ROWS: usize = 5;
 /// From this share of self cost in libraries, the flat profile no longer shows what the user can change.
 const LIBRARY_SHARE: f64 = 0.35;
@@ -80,15 +81,14 @@ pub fn write(view: &View<'_>, height: usize, out: &mut dyn Write) -> io::Result<
 /// The longest waits, and then the functions that ran most.
 fn write_with_waits(view: &View<'_>, waits: &[Wait<'_>], height: usize, out: &mut dyn Write) -> io::Result<()> {
     const TABLE_HEADING: usize = 3;
-    let running = |cost: &Cost| cost.own.weight.saturating_sub(cost.own_off_cpu.waiting);
-    let mut busy: Vec<_> =
-        view.functions.iter().filter(|(_, cost)| view.share(running(cost)) >= LEAST_OWN_SHARE).copied().collect();
-    busy.sort_by_key(|(_, cost)| std::cmp::Reverse(running(cost)));
-    let counted = view.functions.iter().filter(|(function, _)| view.calls.contains_key(function));
-    busy.retain(|(function, _)| !view.calls.contains_key(function));
-    busy.splice(..0, counted.copied());
+    let mut work = analysis::waits::work(view);
+    let running = work.iter().fold(0, |sum: u64, work| sum.saturating_add(work.running));
+    work.retain(|work| share(work.running, running) >= LEAST_OWN_SHARE && view.share(work.running) >= LEAST_WORK_SHARE);
+    let counted: Vec<_> =
+        view.functions.iter().filter(|(function, _)| view.calls.contains_key(function)).copied().collect();
+    let counted: Vec<_> = flat::table(view, &counted, Some(WIDTH)).lines().collect();
 
-    let kept = if busy.is_empty() { 0 } else { TABLE_HEADING + busy.len().min(FEWEST_ROWS.max(view.calls.len())) };
+    let kept = counted.len() + if work.is_empty() { 0 } else { TABLE_HEADING + work.len().min(FEWEST_ROWS) };
     let mut lines = fitted_heading(view, waits::TITLE, height.saturating_sub(kept + TABLE_HEADING + 1));
     let detail = waits::Detail { lines_each: 2, frames: 2, has_callers: false };
     for (index, wait) in waits::lines(view, waits, detail).into_iter().enumerate() {
@@ -97,11 +97,12 @@ fn write_with_waits(view: &View<'_>, waits: &[Wait<'_>], height: usize, out: &mu
         }
         lines.extend(wait.iter().map(|line| clipped(line, WIDTH).into_owned()));
     }
-    busy.truncate(
-        height.saturating_sub(lines.len() + TABLE_HEADING).clamp(view.calls.len(), MOST_ROWS.max(view.calls.len())),
-    );
-    lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
-    flat::table(view, &busy, Some(WIDTH)).write(out)
+    work.truncate(height.saturating_sub(lines.len() + counted.len() + TABLE_HEADING).min(MOST_OWN_ROWS));
+    lines
+        .into_iter()
+        .chain(waits::work_table(view, &work).lines())
+        .chain(counted)
+        .try_for_each(|line| writeln!(out, "{line}"))
 }
 
 /// The functions that don't only call others.

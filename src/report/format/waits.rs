@@ -11,7 +11,7 @@ use crate::profile::Frame;
 use crate::profile::waits::WaitKind;
 use crate::report::analysis::text::{clipped, printable, share};
 use crate::report::analysis::view::View;
-use crate::report::analysis::waits::{self, Path, Wait};
+use crate::report::analysis::waits::{self, Path, Wait, Work};
 
 pub const FORMAT: Format = Format::new(
     "waits",
@@ -67,6 +67,16 @@ pub fn lines(view: &View<'_>, waits: &[Wait<'_>], detail: Detail) -> Vec<Vec<Str
         [row].into_iter().chain(details).collect()
     };
     [heading].into_iter().chain(rows.zip(waits).map(with_details)).collect()
+}
+
+/// The table of the functions that ran.
+pub fn work_table<'a>(view: &'a View<'_>, work: &'a [Work]) -> Table<'a> {
+    let (amounts, mut table) = (Amounts::of(view), Table::default());
+    table.figures(["% of", "total"], 6, work.iter().map(|work| percent(view.share(work.running))));
+    table.figures(["running", amounts.unit()], 0, work.iter().map(move |work| amounts.show(work.running)));
+    table.figures(["ready", amounts.unit()], 0, work.iter().map(move |work| amounts.show(work.ready)));
+    table.text("where", work.iter().map(|work| step(view, work.place)));
+    table
 }
 
 fn step(view: &View<'_>, frame: Frame) -> String {

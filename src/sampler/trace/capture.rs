@@ -9,7 +9,7 @@ use super::output::Output;
 use super::overflow::{Due, Overflows};
 use super::stack_copy::StackReader;
 use super::tracee::Tracee;
-use crate::host::{self, BlockedCall, RunState, Stat, ThreadFiles, Usage};
+use crate::host::{self, BlockedCall, RunState, Stat, Status, ThreadFiles, Usage};
 use crate::sampler::stream::{
     Body, Coverage, HugeFrame, OtherMemory, Sample, Taken, Task, ThreadEvent, UserState, Wait, now,
 };
@@ -122,8 +122,10 @@ impl ThreadSampler {
     }
 
     fn rest(&mut self, usage: Usage, rest: Rest, output: &mut Output) {
-        let off_cpu = self.clock.rest(now(), usage, rest);
-        if output.policy.pacing == Pacing::Wall && output.is_sampling {
+        let is_wall = output.policy.pacing == Pacing::Wall;
+        let count_yields = || is_wall.then(|| Status::of(self.task.tid).number("voluntary_ctxt_switches")).flatten();
+        let off_cpu = self.clock.rest(now(), usage, rest, count_yields);
+        if is_wall && output.is_sampling {
             output.counts[0] += off_cpu;
         }
     }

@@ -38,6 +38,8 @@ pub struct Clock {
     has_paused: bool,
     /// The last reading at which it was off its CPU and not queued.
     rest: (u64, Usage, Rest),
+    /// How often it has given up its CPU by itself, up to its last stop. Each stop is one such time.
+    yields: Option<u32>,
     pub waited: u64,
     /// Time in the run queue on its way out of a wait, and in the middle of its work.
     pub ready_after_waits: u64,
@@ -55,6 +57,7 @@ impl Clock {
             uncharged_in_calls: 0,
             has_paused: false,
             rest: (now, usage, Rest::Unfollowed),
+            yields: None,
             waited: 0,
             ready_after_waits: 0,
             ready_at_work: 0,
@@ -75,13 +78,27 @@ impl Clock {
     }
 
     /// Takes an exact reading. Returns how much of the time since the last one it was ready or waited.
-    pub fn rest(&mut self, now: u64, usage: Usage, rest: Rest) -> u64 {
+    /// `count_yields` reads the thread's voluntary context switches, which takes longer.
+    pub fn rest(&mut self, now: u64, usage: Usage, rest: Rest, count_yields: impl FnOnce() -> Option<u32>) -> u64 {
         let (then, old, old_rest) = std::mem::replace(&mut self.rest, (now, usage, rest));
         let queued = usage.queued_ns.saturating_sub(old.queued_ns);
         let off = now.saturating_sub(then).saturating_sub(usage.cpu_ns.saturating_sub(old.cpu_ns) + queued);
         let turns = usage.switches.zip(old.switches).map_or(2, |(new, old)| new.saturating_sub(old));
-        // With one turn on a CPU between two stops, it has waited only for the tracer.
-        let has_waited = rest == Rest::Blocked || old_rest == Rest::Blocked || rest != Rest::BetweenCalls && turns > 1;
+        // A thread that has only been preempted between two stops has waited only for the tracer.
+        let may_have_blocked = turns > 1 && rest != Rest::BetweenCalls;
+        let if_only_stopped = self.yields.map(|yields| yields.wrapping_add(1));
+        let has_blocked = match rest {
+            Rest::Blocked => true,
+            _ if may_have_blocked || old_rest == Rest::Blocked || self.yields.is_none() => {
+                self.yields = count_yields();
+                may_have_blocked && (self.yields.is_none() || self.yields != if_only_stopped)
+            }
+            _ => {
+                self.yields = if_only_stopped;
+                false
+            }
+        };
+        let has_waited = has_blocked || old_rest == Rest::Blocked;
         let after_waits = match (old_rest, rest) {
             (_, Rest::AfterCall) => queued,
             (Rest::Blocked | Rest::AfterCall, _) => queued / turns.max(1),
@@ -167,7 +184,7 @@ mod tests {
     fn a_sample_late_in_a_burst_weighs_about_as_much_as_an_early_one() {
         let weight = |into_burst| {
             let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
-            clock.rest(2 * TICK, usage(0, 0, 2), Rest::AfterCall);
+            clock.rest(2 * TICK, usage(0, 0, 2), Rest::AfterCall, || None);
             clock.advance(TICK / 2 + into_burst, false);
             clock.take_running(TICK, false).0 as f64
         };
@@ -178,10 +195,21 @@ mod tests {
     fn only_a_thread_that_can_have_blocked_has_waited() {
         let times = |rest, switches| {
             let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
-            clock.rest(100, usage(30, 20, switches), rest);
+            clock.rest(100, usage(30, 20, switches), rest, || None);
             [clock.waited, clock.ready_after_waits, clock.ready_at_work]
         };
         assert_eq!([times(Rest::BetweenCalls, 5), times(Rest::Unfollowed, 1)], [[0, 0, 20]; 2]);
         assert_eq!([times(Rest::AfterCall, 1), times(Rest::AfterCall, 2)], [[0, 20, 0], [50, 20, 0]]);
+    }
+
+    #[test]
+    fn a_call_in_which_it_was_only_preempted_is_no_wait() {
+        let waited = |yields| {
+            let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
+            clock.rest(0, usage(0, 0, 1), Rest::BetweenCalls, || Some(7));
+            clock.rest(100, usage(30, 20, 3), Rest::AfterCall, || Some(yields));
+            clock.waited
+        };
+        assert_eq!([8, 9].map(waited), [0, 50]);
     }
 }

@@ -47,6 +47,9 @@ impl Tracer {
         };
         sampler.note_stop(rest, &mut self.output);
         let task = sampler.task();
+        if rest == Rest::Unfollowed {
+            self.followed_since.insert(task.pid, now());
+        }
         if self.output.events[0].sampling.switches {
             self.output.emit(Body::Thread(task, ThreadEvent::Held));
         }
@@ -57,7 +60,8 @@ impl Tracer {
         if let (Stop::CallEntry(Call { raw, .. }), Pacing::Wall) = (stop, self.output.policy.pacing)
             && let Some(address) = woken_futex(raw.number, raw.arguments[0], raw.arguments[1])
         {
-            self.output.emit(Body::Lock { pid: task.pid, address, sign: LockSign::Woke { tid, since: 0 } });
+            let since = self.followed_since.get(&task.pid).copied().unwrap_or(0);
+            self.output.emit(Body::Lock { pid: task.pid, address, sign: LockSign::Woke { tid, since } });
         }
         match (report, &mut self.calls, tracee.pc()) {
             (Report::Forked, Some(calls), _) => calls.fork(ptrace::event_id(tid).unwrap_or(task.pid), task.pid),
@@ -255,7 +259,7 @@ impl Tracer {
         sampler.finish(&mut self.output);
         match self.thread_counts.get_mut(&task.pid) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.thread_counts.remove(&task.pid)),
+            _ => _ = (self.thread_counts.remove(&task.pid), self.followed_since.remove(&task.pid)),
         }
         Some(task)
     }

@@ -71,6 +71,8 @@ pub struct Tracer {
     needs_registers: FxHashSet<u32>,
     /// Threads that were asked to stop once, in the middle of a wait.
     stopped_for_registers: FxHashSet<u32>,
+    /// For each process, when a thread of it last ran without stops at its calls, and so could wake another unseen.
+    followed_since: FxHashMap<u32, u64>,
     /// How many seccomp filters pmcprof itself runs under.
     own_filters: u32,
     /// When the tracing has to be over, once the recording is.
@@ -124,6 +126,7 @@ impl Tracer {
             handovers: HandoverGuard::default(),
             needs_registers: FxHashSet::default(),
             stopped_for_registers: FxHashSet::default(),
+            followed_since: FxHashMap::default(),
             own_filters: Status::of("self").seccomp_filters(),
             end: None,
             busy_poll: BusyPoll::new(),

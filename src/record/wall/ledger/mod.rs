@@ -2,29 +2,18 @@
 //!
 //! With switch records, the ledger times every stretch itself. A tracer has none, and sends it the times.
 
+mod charging;
+mod traced;
+
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::holders::Holders;
-use super::lengths::{Lengths, Owed, class_of};
+use super::lengths::{Lengths, Owed};
 use super::{Charge, Place};
 use crate::profile::StackId;
 use crate::sampler::stream::{LockSign, Task, ThreadEvent, ThreadState};
-
-/// A wait is written in pieces, so that any part of the recording has its share. All threads together get one in this time...
-const NS_PER_PIECE: u64 = 500_000;
-/// ...and each at most this often.
-const SHORTEST_PIECE_NS: u64 = 10_000_000;
-/// The end of a wait that goes on may turn out to have been time in the run queue.
-const HELD_BACK_NS: u64 = 100_000_000;
-/// An unsampled wait of more periods than this was no matter of chance, so no other can stand for it.
-const LONGEST_MISSED: u64 = 64;
-/// Time is owed to a later sample for this many periods at most.
-const MOST_OWED: u64 = 500;
-/// In a wait of more periods than this, a holder that no sample shows is unknown.
-const LONGEST_UNSAMPLED_HOLD: u64 = 8;
-const FORGETTING_INTERVAL_NS: u64 = 250_000_000;
 
 struct Wait {
     time: Range<u64>,
@@ -49,6 +38,8 @@ struct Thread {
     /// Time on a CPU, less the weights of its samples.
     unsampled_running: i64,
     last_place: Option<Place>,
+    /// It stands in for `last_place` in a thread that never runs long enough to be sampled.
+    first_wait: Option<Place>,
     lengths: Lengths,
     /// Lock waits whose holder no sample showed, by their stack and length, for the next such wait that has one.
     unblamed: FxHashMap<(StackId, u32), (Place, u64)>,
@@ -74,8 +65,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(period: u64, has_switches: bool, excludes_kernel: bool, patience: u64) -> Self {
-        let (threads, holders, tids, next_pieces, next_forgetting, total, charges) = Default::default();
-        let is_sampling = !has_switches;
+        let (threads, tids, next_pieces, next_forgetting, total, charges) = Default::default();
+        let (is_sampling, holders) = (!has_switches, Holders::new(!has_switches));
         Self {
             period,
             has_switches,
@@ -158,6 +149,7 @@ impl Ledger {
                 }
                 Some(wait) => {
                     if let Some(place) = place.as_ref().filter(|_| ledger.has_switches) {
+                        thread.first_wait.get_or_insert_with(|| place.clone());
                         ledger.holders.woke_up(task.tid, time);
                         ledger.holders.waits(task.tid, wait.time.start, place.stack, place.lock);
                     }
@@ -224,171 +216,6 @@ impl Ledger {
         }
     }
 
-    /// Charges the waits that have ended. Together they were followed by `ready` in the run queue.
-    fn settle(&mut self, task: Task, thread: &mut Thread, mut ready: u64) {
-        let mut ended = std::mem::take(&mut thread.ended);
-        // Each gets an equal part, as far as its length allows.
-        ended.sort_by_key(|wait| wait.time.end - wait.charged_until);
-        for (left, mut wait) in (1..=ended.len() as u64).rev().zip(ended) {
-            let (length, end) = (wait.time.end - wait.time.start, wait.time.end);
-            let own = Owed { ready: (ready / left).min(end - wait.charged_until), waiting: 0 };
-            (ready, wait.time.end) = (ready - own.ready, end - own.ready);
-            self.total += own.ready;
-            let (owed, place) = match wait.place.clone() {
-                None if length <= LONGEST_MISSED * self.period => {
-                    let own = Owed { waiting: wait.time.end - wait.charged_until, ..own };
-                    self.total += own.waiting;
-                    thread.lengths.add_unsampled(length, own, MOST_OWED * self.period).unwrap_or_default()
-                }
-                place => {
-                    let others =
-                        place.as_ref().map(|place| thread.lengths.add_sampled(length, place)).unwrap_or_default();
-                    self.charge_wait(task, thread, &mut wait, end, u64::MAX, others.waiting);
-                    (Owed { waiting: 0, ready: own.ready + others.ready }, place)
-                }
-            };
-            self.charge_owed(task, owed, place.as_ref(), end);
-        }
-    }
-
-    fn charge_owed(&mut self, task: Task, owed: Owed, place: Option<&Place>, time: u64) {
-        self.charge(task, ThreadState::Waiting, place, time, owed.waiting, false);
-        self.charge(task, ThreadState::Ready, place, time, owed.ready, false);
-    }
-
-    fn piece_length(&self) -> u64 {
-        (self.threads.len() as u64 * NS_PER_PIECE).max(SHORTEST_PIECE_NS).max(self.period)
-    }
-
-    /// Charges the wait up to `until`, and with its last piece the `others` that it stands for. A sign of its lock's
-    /// holder counts up to `last_sign`.
-    fn charge_wait(
-        &mut self,
-        task: Task,
-        thread: &mut Thread,
-        wait: &mut Wait,
-        last_sign: u64,
-        until: u64,
-        others: u64,
-    ) {
-        let until = until.min(wait.time.end).max(wait.charged_until);
-        let mut others = Some(others).filter(|&others| others > 0);
-        while wait.charged_until < until || others.is_some() {
-            let piece = wait.charged_until..until.min(wait.charged_until + self.piece_length());
-            let (length, more) = (piece.end - piece.start, others.take_if(|_| piece.end == until).unwrap_or(0));
-            (wait.charged_until, self.total) = (piece.end, self.total + length);
-            let middle = piece.start.midpoint(piece.end);
-            let Some((place, lock)) = wait.place.as_ref().and_then(|place| Some((place, place.lock?))) else {
-                self.charge(task, ThreadState::Waiting, wait.place.as_ref(), middle, length + more, more == 0);
-                continue;
-            };
-            let is_watched = |tid| tid != task.tid && self.tids.contains(&tid);
-            let blame = self.holders.blame(lock, wait.time.start..last_sign, piece, is_watched);
-            let (known, whole) = (blame.stacks.values().sum::<u64>(), wait.time.end - wait.time.start);
-            let is_short = whole <= LONGEST_UNSAMPLED_HOLD * self.period;
-            let blamed = known + if is_short || known >= blame.unsampled { blame.unsampled } else { 0 };
-            let blamed = scaled(length + more, blamed, length);
-            self.charge(task, ThreadState::Waiting, Some(place), middle, length + more - blamed, more == 0);
-
-            let key = (place.stack, class_of(whole));
-            let mut owed = blamed + thread.unblamed.remove(&key).map_or(0, |(_, owed)| owed);
-            if known == 0 && owed > 0 && owed <= MOST_OWED * self.period {
-                thread.unblamed.insert(key, (place.clone(), owed));
-                continue;
-            }
-            let (is_timed, mut left) = (owed <= length, known);
-            for (holder, part) in blame.stacks {
-                let weight = scaled(owed, part, left);
-                (owed, left) = (owed - weight, left - part);
-                let (state, place) = (ThreadState::Waiting, Some(place.clone()));
-                self.charges.extend((weight > 0).then_some(Charge {
-                    task,
-                    state,
-                    place,
-                    holder: Some(holder),
-                    time: middle,
-                    weight,
-                    is_timed,
-                }));
-            }
-            self.charge(task, ThreadState::Waiting, Some(place), middle, owed, false);
-        }
-    }
-
-    /// The tracer's first time for a wait is from before its sample.
-    fn extend_traced_wait(&mut self, task: Task, thread: &mut Thread, time: u64, length: u64) {
-        let wait = thread.wait.get_or_insert(Wait {
-            time: time..time,
-            charged_until: time,
-            place: None,
-            is_for_tracer: false,
-        });
-        if wait.time.is_empty() {
-            let start = time.saturating_sub(length);
-            (wait.time, wait.charged_until) = (start..start, start);
-            if let Some(place) = &wait.place {
-                self.holders.waits(task.tid, start, place.stack, place.lock);
-            }
-        }
-        wait.time.end += length;
-    }
-
-    /// It may have lasted until just before the next look.
-    fn end_traced_wait(&mut self, task: Task, thread: &mut Thread) {
-        let Some(mut wait) = thread.wait.take() else { return };
-        let end = wait.time.end;
-        self.holders.woke_up(task.tid, end);
-        self.charge_wait(task, thread, &mut wait, end + self.period, end, 0);
-    }
-
-    /// Charges the waits that go on, as far as nothing later can change them.
-    pub fn advance(&mut self, now: u64) {
-        if now < self.next_pieces {
-            return;
-        }
-        self.next_pieces = now + self.piece_length();
-        let tasks: Vec<_> = self
-            .threads
-            .iter()
-            .filter(|(_, thread)| thread.state.is_some() || thread.wait.is_some())
-            .map(|(task, _)| *task)
-            .collect();
-        let (mut oldest, mut awaited) = (now.saturating_sub(4 * HELD_BACK_NS), FxHashSet::default());
-        for task in tasks {
-            self.with_thread(task, |ledger, thread| {
-                if thread.state.is_some_and(|(state, _)| state == ThreadState::Running) && thread.last_place.is_some() {
-                    ledger.switch(task, thread, ThreadState::Running, now, true);
-                }
-                let Some(mut wait) = thread.wait.take_if(|wait| !wait.is_for_tracer) else { return };
-                let lock = wait.place.as_ref().and_then(|place| place.lock);
-                let held_back = match &wait.place {
-                    None => HELD_BACK_NS.max(MOST_OWED * ledger.period),
-                    Some(_) if lock.is_some_and(|lock| lock.has_wakers) => ledger.patience,
-                    Some(_) => HELD_BACK_NS,
-                };
-                if ledger.has_switches {
-                    wait.time.end = now.max(wait.time.end);
-                }
-                ledger.charge_wait(task, thread, &mut wait, now, now.saturating_sub(held_back), 0);
-                if let Some(lock) = lock {
-                    oldest = oldest.min(wait.charged_until);
-                    awaited.insert((lock.pid, lock.address));
-                }
-                thread.wait = Some(wait);
-            });
-        }
-        if now >= self.next_forgetting {
-            self.next_forgetting = now + FORGETTING_INTERVAL_NS;
-            let ended = self
-                .threads
-                .values()
-                .flat_map(|thread| &thread.ended)
-                .filter(|wait| wait.place.as_ref().is_some_and(|place| place.lock.is_some()));
-            let oldest = ended.fold(oldest, |oldest, wait| oldest.min(wait.charged_until));
-            self.holders.forget_before(oldest, |pid, address| awaited.contains(&(pid, address)));
-        }
-    }
-
     /// Charges all that is left of a thread's time.
     pub fn end_thread(&mut self, task: Task, time: u64) {
         let Some(mut thread) = self.threads.remove(&task) else { return };
@@ -410,7 +237,8 @@ impl Ledger {
         for (place, waiting) in std::mem::take(&mut thread.unblamed).into_values() {
             self.charge_owed(task, Owed { waiting, ready: 0 }, Some(&place), time);
         }
-        self.charge(task, ThreadState::Ready, thread.last_place.as_ref(), time, thread.preempted, false);
+        let place = thread.last_place.as_ref().or(thread.first_wait.as_ref());
+        self.charge(task, ThreadState::Ready, place, time, thread.preempted, false);
         self.tids.remove(&task.tid);
     }
 
@@ -438,7 +266,7 @@ impl Ledger {
         if !is_sampling {
             let tasks: Vec<_> = self.threads.keys().copied().collect();
             tasks.into_iter().for_each(|task| self.end_thread(task, time));
-            self.holders = Holders::default();
+            self.holders = Holders::new(!self.has_switches);
         }
         self.is_sampling = is_sampling || !self.has_switches;
     }
@@ -449,11 +277,6 @@ impl Ledger {
             let wait = thread.wait.take().map(|wait| Wait { place: None, ..wait });
             *thread = Thread { state: thread.state, queued: thread.queued, wait, ..Thread::default() };
         }
-        (self.holders, self.total) = Default::default();
+        (self.holders, self.total) = (Holders::new(!self.has_switches), 0);
     }
-}
-
-/// `value` times `part` over `whole`, and at most `value`.
-fn scaled(value: u64, part: u64, whole: u64) -> u64 {
-    (u128::from(value) * u128::from(part.min(whole))).checked_div(whole.into()).unwrap_or(0) as u64
 }
