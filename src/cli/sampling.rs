@@ -31,7 +31,7 @@ pub struct SamplingArgs {
     /// How samples are taken
     #[arg(long, value_enum, default_value_t = Way::Auto, ignore_case = true)]
     via: Way,
-    /// Sample elapsed time: every thread, whether it runs or waits
+    /// Sample elapsed time: what each thread waits for, and who holds its locks
     #[arg(long, conflicts_with = "events")]
     wall: bool,
     /// Look for debug files here too; may be repeated

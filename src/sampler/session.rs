@@ -253,18 +253,19 @@ impl<'a, O: Observer> Session<'a, O> {
     /// Returns how long until the tracer next has something to do.
     fn look(&mut self) -> Duration {
         let Some(tracer) = &mut self.tracer else { return Duration::MAX };
-        let until_next_look = tracer.look();
+        tracer.look();
         if let Some(waited) = self.poll_for_stop() {
             self.take_status(&waited);
             return Duration::ZERO;
         }
-        self.tracer.as_mut().map_or(Duration::MAX, |tracer| tracer.busy_poll().until_due()).min(until_next_look)
+        let until_look = |tracer: &Tracer| Duration::from_nanos(tracer.next_look().saturating_sub(now()));
+        self.tracer.as_mut().map_or(Duration::MAX, |tracer| until_look(tracer).min(tracer.busy_poll().until_due()))
     }
 
     fn poll_for_stop(&mut self) -> Option<Waited> {
         let tracer = self.tracer.as_mut()?;
-        let threads = tracer.thread_count();
-        tracer.busy_poll().poll(|| self.reaper.next(threads))
+        let (threads, next_look) = (tracer.thread_count(), tracer.next_look());
+        tracer.busy_poll().poll(next_look, || self.reaper.next(threads))
     }
 
     fn finish(&mut self) {

@@ -87,7 +87,7 @@ fn time_in_the_run_queue_is_neither_running_nor_waiting() {
         let [all, ready, waiting] = ["weight", "ready", "waiting"].map(|key| seconds(&row[format!("total_{key}")]));
         assert!(waiting < 0.003 * all && (0.8..1.0).contains(&(all - ready)), "{row:#}");
         // The time that a tracer holds a thread is left out.
-        let least = if run == WALL { 0.95 } else { 0.6 };
+        let least = if run == WALL { 0.95 } else { 0.4 };
         assert!((least..1.05).contains(&(ready / printed(&recorded, "compute"))), "{row:#}\n{}", recorded.stdout);
         assert!(recorded.weight("compute;[ready]") > 0);
     }

@@ -16,6 +16,9 @@ const MOST_KEPT: usize = 1 << 16;
 /// How far a chain of waiters that each wake the next is followed.
 const MOST_STRETCHES: usize = 256;
 
+/// Under a tracer, a wait can seem to go on for this long after its wake-up.
+const TRACED_WAKING_NS: u64 = 2_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lock {
     pub pid: u32,
@@ -164,9 +167,12 @@ impl Holders {
                     _ if is_watched(owner) || self.threads.contains_key(&owner) => vec![(stretch.clone(), owner)],
                     _ => continue,
                 };
-                if !(self.is_by_tracer && owner == 0 && lock.has_wakers) {
-                    blame.unsampled += length(&stretch) - holders.iter().map(|(held, _)| length(held)).sum::<u64>();
-                }
+                let uncovered = length(&stretch) - holders.iter().map(|(held, _)| length(held)).sum::<u64>();
+                let after_last = holders.last().map_or(0, |(held, _)| stretch.end.saturating_sub(held.end));
+                blame.unsampled += match self.is_by_tracer && owner == 0 && lock.has_wakers {
+                    true => after_last.min(uncovered).min(TRACED_WAKING_NS),
+                    false => uncovered,
+                };
                 for (held, holder) in holders {
                     self.blame_thread(holder, held, lock, &mut blame, &mut pending);
                 }

@@ -102,8 +102,8 @@ impl BusyPoll {
         self.awaits_call_stop = true;
     }
 
-    /// If a stop is about to come, calls `poll` until that finds one.
-    pub fn poll<T>(&mut self, poll: impl FnMut() -> Option<T>) -> Option<T> {
+    /// If a stop is about to come, calls `poll` until that finds one. A look that is due at `next_look` ends the polling.
+    pub fn poll<T>(&mut self, next_look: u64, poll: impl FnMut() -> Option<T>) -> Option<T> {
         let started = now();
         let is_call_stop = std::mem::take(&mut self.awaits_call_stop) && started >= self.not_before;
         let time = match is_call_stop {
@@ -115,7 +115,7 @@ impl BusyPoll {
         if !self.has_spare_cpu() {
             return None;
         }
-        let deadline = time.max(started) + PATIENCE_NS;
+        let deadline = (time.max(started) + PATIENCE_NS).min(if is_call_stop { next_look } else { u64::MAX });
         let found = std::iter::repeat_with(poll).find(|found| found.is_some() || now() > deadline).flatten();
         // Sleeping instead would have cost about as much.
         if !(is_call_stop && found.is_some()) {

@@ -37,7 +37,7 @@ impl ThreadSampler {
         Self {
             task,
             stack: StackReader::of(task, &stat),
-            clock: Clock::new(output.policy.tick, now(), files.usage()),
+            clock: Clock::new(output.policy.tick, now(), files.usage(), output.coverage.evenness),
             files,
             stat,
             memory_may_have_changed: true,
@@ -94,6 +94,7 @@ impl ThreadSampler {
     /// Closes its counters, and keeps their totals.
     pub fn finish(&mut self, output: &mut Output) {
         self.read_clock(false, output);
+        self.clock.uncharged.pass_on(&mut output.coverage.evenness);
         output.waits.end(self.task.tid);
         let Some(overflows) = self.overflows.take() else { return };
         overflows.counts().for_each(|(event, count)| output.counts[event] += count);
@@ -109,7 +110,7 @@ impl ThreadSampler {
         }
         self.read_clock(false, output);
         self.switches_at_wait = None;
-        self.clock = Clock::new(output.policy.tick, now(), self.files.usage());
+        self.clock = Clock::new(output.policy.tick, now(), self.files.usage(), output.coverage.evenness);
     }
 
     fn read_clock(&mut self, was_in_call: bool, output: &mut Output) -> Usage {
@@ -117,6 +118,8 @@ impl ThreadSampler {
         let used = self.clock.advance(usage.cpu_ns, was_in_call);
         if !output.policy.has_counters() && output.is_sampling {
             output.counts[0] += used;
+            output.coverage.cpu_time += used;
+            output.coverage.blurred += std::mem::take(&mut self.clock.blurred);
         }
         usage
     }
@@ -172,7 +175,9 @@ impl ThreadSampler {
             self.sample_wait(moment, is_waiting, tracee, output);
         }
         let due = match (output.policy.pacing, &mut self.overflows) {
-            (Pacing::Timer | Pacing::Wall, _) => vec![Due::new(0, self.cpu_time_due(moment, is_waiting, output))],
+            (Pacing::Timer | Pacing::Wall, _) => {
+                vec![Due::new(0, self.cpu_time_due(moment, is_waiting, tracee, output))]
+            }
             (_, Some(overflows)) if !is_waiting => overflows.take_due(moment),
             _ => return,
         };
@@ -185,11 +190,16 @@ impl ThreadSampler {
         }
     }
 
-    fn cpu_time_due(&mut self, moment: Moment, is_waiting: bool, output: &mut Output) -> u64 {
+    fn cpu_time_due(&mut self, moment: Moment, is_waiting: bool, tracee: &Tracee, output: &mut Output) -> u64 {
         match moment {
             Moment::Interrupted(outcome) if !is_waiting => {
-                let (weight, fair) = self.clock.take_running(output.interval, outcome == Some(Outcome::Completed));
-                (output.given_weight, output.fair_weight) = (output.given_weight + weight, output.fair_weight + fair);
+                let (weight, fair) = self.clock.take_running(
+                    output.interval,
+                    outcome == Some(Outcome::Completed),
+                    tracee.call().is_some(),
+                );
+                output.coverage.given_weight += weight;
+                output.coverage.fair_weight += fair;
                 return weight;
             }
             Moment::CallEnd => return self.clock.take_in_call(),

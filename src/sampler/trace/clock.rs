@@ -3,14 +3,9 @@
 //! The kernel keeps each thread's CPU time and its time in the run queue, and the rest of its life it has waited.
 //! Each part is saved up until a sample finds the thread in that state, so no state's time goes to another's stack.
 
+use super::uncharged::{Evenness, Uncharged};
 use crate::host::Usage;
 
-/// CPU time that is carried longer than this would be charged too far from where it was spent.
-const MOST_CARRIED_TICKS: i64 = 32;
-/// The samples of a thread that works in bursts may run this far ahead of its CPU time.
-const MOST_OVERDRAWN_TICKS: i64 = 4;
-/// Each sample makes up for one part in this many of what the earlier ones are short or ahead.
-const CATCH_UP_SHARE: i64 = 8;
 /// A thread that has used less since its last look has only been woken.
 const WAKING_NS: u64 = 50_000;
 
@@ -30,10 +25,14 @@ pub struct Clock {
     tick: u64,
     cpu_ns: u64,
     /// CPU time outside followed calls: in all, since the last sample of it, and since the last look.
-    uncharged: i64,
+    pub uncharged: Uncharged,
     since_sample: u64,
     since_look: u64,
     uncharged_in_calls: u64,
+    /// Its last followed call has waited.
+    follows_wait: bool,
+    /// CPU time that came too soon after a wait to be told apart.
+    pub blurred: u64,
     /// It may have left its own code since its last sample.
     has_paused: bool,
     /// The last reading at which it was off its CPU and not queued.
@@ -47,14 +46,16 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new(tick: u64, now: u64, usage: Usage) -> Self {
+    pub fn new(tick: u64, now: u64, usage: Usage, earlier: Evenness) -> Self {
         Self {
             tick,
             cpu_ns: usage.cpu_ns,
-            uncharged: 0,
+            uncharged: Uncharged::new(tick, earlier),
             since_sample: 0,
             since_look: 0,
             uncharged_in_calls: 0,
+            follows_wait: false,
+            blurred: 0,
             has_paused: false,
             rest: (now, usage, Rest::Unfollowed),
             yields: None,
@@ -70,8 +71,10 @@ impl Clock {
         self.cpu_ns += used;
         if was_in_call {
             self.uncharged_in_calls += used;
+            self.uncharged.note_call();
         } else {
-            self.uncharged += used.cast_signed();
+            let blurred = self.uncharged.add(used);
+            self.blurred += if self.follows_wait { blurred } else { 0 };
             (self.since_sample, self.since_look) = (self.since_sample + used, self.since_look + used);
         }
         used
@@ -108,6 +111,9 @@ impl Clock {
         self.waited += waited;
         self.ready_after_waits += after_waits;
         self.ready_at_work += queued - after_waits;
+        if rest == Rest::AfterCall {
+            self.follows_wait = has_waited;
+        }
         self.has_paused |= has_waited || rest == Rest::AfterCall;
         waited + queued
     }
@@ -120,25 +126,23 @@ impl Clock {
     /// A look that charges no CPU time.
     pub fn pass(&mut self) {
         self.since_look = 0;
-        self.uncharged = self.uncharged.min(MOST_CARRIED_TICKS * self.tick.cast_signed());
+        self.uncharged.drop_old();
     }
 
     /// The weight of a thread that was interrupted while it ran, and what it would be if no instant had been missed.
     ///
     /// After a pause, the CPU time since the last sample is greater late in a burst than early, and so would be a
     /// biased weight. The `interval` before this instant doesn't depend on what the thread was doing.
-    pub fn take_running(&mut self, interval: u64, is_leaving_call: bool) -> (u64, u64) {
+    pub fn take_running(&mut self, interval: u64, is_leaving_call: bool, is_entering_call: bool) -> (u64, u64) {
         if is_leaving_call && self.since_look <= WAKING_NS {
             self.pass();
             return (0, 0);
         }
         let since_sample = std::mem::take(&mut self.since_sample);
         let fair = if std::mem::take(&mut self.has_paused) { interval } else { since_sample };
-        let wanted = fair.cast_signed() + (self.uncharged - fair.cast_signed()) / CATCH_UP_SHARE;
-        let weight = wanted.min(self.uncharged + MOST_OVERDRAWN_TICKS * self.tick.cast_signed()).max(0);
-        self.uncharged -= weight;
+        let weight = self.uncharged.take(fair, is_entering_call);
         self.pass();
-        (weight.cast_unsigned(), fair)
+        (weight, fair)
     }
 
     /// The CPU time of followed calls is known exactly, and the call that fills up a tick gets the sample.
@@ -155,38 +159,42 @@ mod tests {
 
     const TICK: u64 = 1_000_000;
 
+    fn new_clock() -> Clock {
+        Clock::new(TICK, 0, usage(0, 0, 0), Evenness::default())
+    }
+
     fn usage(cpu_ns: u64, queued_ns: u64, switches: u64) -> Usage {
         Usage { cpu_ns, queued_ns, switches: Some(switches) }
     }
 
     #[test]
     fn time_in_calls_and_outside_them_is_charged_to_each_in_proportion() {
-        let (mut clock, mut in_calls, mut outside) = (Clock::new(TICK, 0, usage(0, 0, 0)), 0, 0);
+        let (mut clock, mut in_calls, mut outside) = (new_clock(), 0, 0);
         for start in (0..100).map(|round| round * TICK) {
             clock.advance(start + TICK / 4, true);
             in_calls += clock.take_in_call();
             clock.advance(start + TICK, false);
-            outside += clock.take_running(TICK, false).0;
+            outside += clock.take_running(TICK, false, false).0;
         }
         assert_eq!((in_calls, outside), (25 * TICK, 75 * TICK));
     }
 
     #[test]
     fn a_thread_that_has_only_woken_is_not_charged_for_its_work_before_the_wait() {
-        let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
+        let mut clock = new_clock();
         clock.advance(TICK / 2, false);
         clock.pass();
         clock.advance(TICK / 2 + 1000, false);
-        assert_eq!([true, false].map(|is_leaving| clock.take_running(TICK, is_leaving).0), [0, TICK / 2 + 1000]);
+        assert_eq!([true, false].map(|is_leaving| clock.take_running(TICK, is_leaving, false).0), [0, TICK / 2 + 1000]);
     }
 
     #[test]
     fn a_sample_late_in_a_burst_weighs_about_as_much_as_an_early_one() {
         let weight = |into_burst| {
-            let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
+            let mut clock = new_clock();
             clock.rest(2 * TICK, usage(0, 0, 2), Rest::AfterCall, || None);
             clock.advance(TICK / 2 + into_burst, false);
-            clock.take_running(TICK, false).0 as f64
+            clock.take_running(TICK, false, false).0 as f64
         };
         assert!(weight(TICK / 2) / weight(0) < 1.07);
     }
@@ -194,7 +202,7 @@ mod tests {
     #[test]
     fn only_a_thread_that_can_have_blocked_has_waited() {
         let times = |rest, switches| {
-            let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
+            let mut clock = new_clock();
             clock.rest(100, usage(30, 20, switches), rest, || None);
             [clock.waited, clock.ready_after_waits, clock.ready_at_work]
         };
@@ -205,7 +213,7 @@ mod tests {
     #[test]
     fn a_call_in_which_it_was_only_preempted_is_no_wait() {
         let waited = |yields| {
-            let mut clock = Clock::new(TICK, 0, usage(0, 0, 0));
+            let mut clock = new_clock();
             clock.rest(0, usage(0, 0, 1), Rest::BetweenCalls, || Some(7));
             clock.rest(100, usage(30, 20, 3), Rest::AfterCall, || Some(yields));
             clock.waited

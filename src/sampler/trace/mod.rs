@@ -20,6 +20,7 @@ mod ptrace;
 mod stack_copy;
 mod syscalls;
 mod tracee;
+mod uncharged;
 
 use std::ffi::OsString;
 use std::io;
@@ -45,8 +46,6 @@ use crate::sampler::stream::{Body, Hint, Record, Task, now};
 const DEFAULT_TICK_NS: u64 = 1_003_009;
 /// So that a flood of looks can't keep stopped threads waiting.
 const MOST_LOOKS_AT_ONCE: usize = 64;
-
-const LEAST_NOTED_MISS: f64 = 0.2;
 
 /// What tracing did, for the user to be told.
 #[derive(Clone, Debug, Default)]
@@ -117,8 +116,7 @@ impl Tracer {
                 counts,
                 records,
                 interval: policy.tick,
-                fair_weight: 0,
-                given_weight: 0,
+                coverage: Default::default(),
                 waits: Default::default(),
                 unreadable: Default::default(),
             },
@@ -177,22 +175,25 @@ impl Tracer {
         self.threads.values().map(|thread| thread.sampler.task()).collect()
     }
 
-    /// Takes the looks that are due. Returns how long until there is more to do.
-    pub fn look(&mut self) -> Duration {
+    /// Takes the looks that are due.
+    pub fn look(&mut self) {
         if !self.output.policy.traces_all {
             for tid in self.handovers.search(self.threads.values().map(|thread| thread.sampler.task())) {
                 self.send(tid, Event::GiveUp(Reason::SiblingWaits));
             }
         }
         let time = now();
-        if self.machine.next_look().is_some_and(|(due, _)| due <= time) {
+        if self.next_look() <= time {
             self.output.waits.read_owners(&mut self.output.records);
         }
         for _ in 0..MOST_LOOKS_AT_ONCE {
             let Some((_, tid)) = self.machine.next_look().filter(|&(due, _)| due <= time) else { break };
             self.look_at(tid);
         }
-        self.machine.next_look().map_or(Duration::MAX, |(due, _)| Duration::from_nanos(due.saturating_sub(now())))
+    }
+
+    pub fn next_look(&self) -> u64 {
+        self.machine.next_look().map_or(u64::MAX, |(due, _)| due)
     }
 
     pub fn take_hint(&mut self, hint: Hint) {
@@ -347,11 +348,7 @@ impl Tracer {
 
     pub fn into_report(mut self) -> TraceReport {
         self.report.problems.extend(self.calls.iter().flat_map(|calls| calls.problems()).cloned());
-        let Output { fair_weight, given_weight, policy, .. } = self.output;
-        // Beyond four standard errors, and large enough to matter.
-        let least = (4.0 * (policy.tick as f64 / given_weight.max(1) as f64).sqrt()).max(LEAST_NOTED_MISS);
-        self.report.missed =
-            Some(1.0 - fair_weight as f64 / given_weight.max(1) as f64).filter(|&missed| missed > least);
+        self.report.missed = self.output.coverage.missed(self.output.policy.tick);
         self.report.unreadable = self.output.unreadable.into_values().collect();
         self.report
     }

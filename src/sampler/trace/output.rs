@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::logic::Policy;
 use super::maps::Maps;
+use super::uncharged::Evenness;
 use crate::sampler::sampled_event::SampledEvent;
 use crate::sampler::stream::{Body, Record, Sample, Task, ThreadEvent, now};
 use crate::sampler::waits::Waits;
@@ -23,12 +24,35 @@ pub struct Output {
     pub records: Vec<Record>,
     /// The time that the present instant of sampling stands for.
     pub interval: u64,
-    /// The weights of the samples of running threads, before and after they made up for missed instants.
-    pub fair_weight: u64,
-    pub given_weight: u64,
+    pub coverage: TimerCoverage,
     pub waits: Waits,
     /// The names of the processes whose waits this user may not read.
     pub unreadable: FxHashMap<u32, OsString>,
+}
+
+/// How well the timer's instants have covered the threads' CPU time.
+#[derive(Default)]
+pub struct TimerCoverage {
+    pub cpu_time: u64,
+    /// The part that came too soon after a wait to be told apart.
+    pub blurred: u64,
+    /// The weights of the samples of running threads, before and after they made up for missed instants.
+    pub fair_weight: u64,
+    pub given_weight: u64,
+    pub evenness: Evenness,
+}
+
+impl TimerCoverage {
+    /// The share that was missed, if it is beyond chance and large enough to skew the profile.
+    pub fn missed(&self, tick: u64) -> Option<f64> {
+        const LEAST_MISSED: f64 = 0.2;
+        const LEAST_BLURRED: f64 = 0.12;
+        const STANDARD_ERRORS: f64 = 4.0;
+        let given = self.given_weight.max(1) as f64;
+        let by_chance = STANDARD_ERRORS * (tick as f64 / given).sqrt();
+        let missed = Some(1.0 - self.fair_weight as f64 / given).filter(|&missed| missed > by_chance.max(LEAST_MISSED));
+        missed.or(Some(self.blurred as f64 / self.cpu_time.max(1) as f64).filter(|&share| share > LEAST_BLURRED))
+    }
 }
 
 impl Output {

@@ -18,6 +18,8 @@ pub enum Need {
     /// It has just been let go on, so a look doesn't keep it waiting.
     Now,
     NextTick,
+    /// The same, and a look that is overdue is dropped: its instant fell in the call, not in the code after it.
+    AfterCall,
     /// It has been looked at, and needs another look at this pace, if any.
     Again(Option<Pace>),
 }
@@ -51,6 +53,10 @@ impl Schedule {
             Need::Unchanged => None,
             Need::Now => (now - self.last > SHORTEST_INTERVAL_NS).then_some(now),
             Need::NextTick => Some(after(1)),
+            Need::AfterCall => {
+                self.next.take_if(|instant| *instant <= now);
+                Some(after(1))
+            }
             Need::Again(pace) => {
                 (self.next, self.last) = (None, now);
                 pace.map(|pace| match pace {

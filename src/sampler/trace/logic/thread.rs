@@ -244,7 +244,7 @@ impl Thread {
         }
         self.calls.exit(outcome, result, self.following(step), step);
         // While it waited, it was looked at seldom or never.
-        if self.trigger.is_sampled() { Need::NextTick } else { Need::Unchanged }
+        if self.trigger.is_sampled() { Need::AfterCall } else { Need::Unchanged }
     }
 
     fn looked(&mut self, look: Look, step: &mut Step<'_>) -> Option<Pace> {
