@@ -172,7 +172,7 @@ mod tests {
     fn polling_needs_a_spare_cpu_that_is_not_the_threads_and_ends_without_a_stop() {
         let polls = |cpus, is_elsewhere| {
             let (mut busy_poll, mut polls) = (expecting(cpus, is_elsewhere, 0), 0);
-            let found = busy_poll.poll(|| {
+            let found = busy_poll.poll(u64::MAX, || {
                 polls += 1;
                 None::<()>
             });
