@@ -69,6 +69,8 @@ pub enum CutReason {
     NotSeen = 6,
     /// pmcprof wasn't allowed to copy the stack.
     Unreadable = 7,
+    /// It was read without a stop, and its frame needs more than the stack pointer.
+    NoRegisters = 8,
 }
 
 /// What a note is about.

@@ -56,16 +56,17 @@ impl Unwound {
         let is_elsewhere = |address: u64| address.wrapping_sub(self.copied.start) >= LARGEST_GUESSED_STACK;
         Some(match self.stop {
             Stop::Outermost => return None,
-            Stop::NotCopied { .. } if self.copied.is_empty() => match taken {
-                Taken::Ring | Taken::Precisely => CutReason::NoStack,
-                Taken::Stopped | Taken::Waiting { .. } => CutReason::Unreadable,
-            },
+            _ if self.copied.is_empty() && matches!(taken, Taken::Stopped | Taken::Waiting { .. }) => {
+                CutReason::Unreadable
+            }
+            Stop::NotCopied { .. } if self.copied.is_empty() => CutReason::NoStack,
             Stop::NotCopied { .. } => match self.missed() {
                 Some(address) if is_elsewhere(address) || !self.is_long() => CutReason::OtherMemory,
                 Some(_) => CutReason::TooDeep,
                 None => CutReason::NoUnwindData,
             },
             Stop::NoUnwindData => CutReason::NoUnwindData,
+            Stop::Invalid if taken == (Taken::Waiting { has_registers: false }) => CutReason::NoRegisters,
             Stop::Invalid => CutReason::WrongUnwindData,
         })
     }

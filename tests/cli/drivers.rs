@@ -234,7 +234,7 @@ fn the_default_rate_gives_way_to_the_kernels_limit_and_timers_have_none() {
         assert_eq!(recorded.figure("frequency"), 450);
         assert_contains(&recorded.summary, "perf_event_max_sample_rate is 500");
     }
-    assert_eq!(model.record("--wall true").figure("frequency"), 997);
+    assert_eq!(model.record("--wall --via signal true").figure("frequency"), 997);
     assert_contains(&refusal(&model, "-F 2000"), "-F 500 or less");
     assert_eq!(model.doctor("rings (--via mmap)"), None);
 }

@@ -56,10 +56,11 @@ pub fn notes(view: &View<'_>, notable: f64) -> Vec<String> {
 fn advice(kind: ModuleKind, reason: CutReason) -> &'static str {
     match (kind, reason) {
         (_, CutReason::Unknown | CutReason::NotSeen) => "",
-        (ModuleKind::Unknown, _) => ": its mapping was missed; raise `ulimit -l`, or try --via signal",
         (_, CutReason::Unreadable) => ": the process can't be read; run pmcprof as root, or with CAP_SYS_PTRACE",
+        (ModuleKind::Unknown, _) => ": its mapping was missed; raise `ulimit -l`, or try --via signal",
         (_, CutReason::TooDeep) => ": they are deeper than what was copied; try --via signal",
         (_, CutReason::OtherMemory) => ": its callers are on another stack, or outside the copy; try --via signal",
+        (_, CutReason::NoRegisters) => ": a waiting thread shows too few registers for its frame; try --via signal",
         (_, CutReason::NoStack) => {
             ": the kernel copied no stack, as when a new page of it is touched; try --via signal"
         }

@@ -100,9 +100,11 @@ fn describe(view: &View<'_>, phase: &Phase, all: &[Phase]) -> String {
         return if view.event().is_time() { "waiting" } else { "nothing" }.into();
     }
     // What another phase shares, such as `main`, says nothing about this one.
-    let others = || all.iter().filter(|other| other.time != phase.time && (is_idle(phase) || !is_idle(other)));
+    let has_same_path = |other: &Phase| other.path.iter().map(|step| step.0).eq(phase.path.iter().map(|step| step.0));
+    let others = || all.iter().filter(|other| !has_same_path(other) && (is_idle(phase) || !is_idle(other)));
     let is_shared = |function| others().any(|other| other.path.iter().any(|step| step.0 == function));
-    let first = phase.path.iter().map(|step| step.0).find(|&function| !is_shared(function) && all.len() > 1);
+    let first =
+        phase.path.iter().map(|step| step.0).find(|&function| !is_shared(function) && !all.iter().all(has_same_path));
     let last = phase.path.last().copied();
     let own = last.map(|(last, share)| {
         let start = first.filter(|&first| first != last).map(|first| name(first) + " > ");

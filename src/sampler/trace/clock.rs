@@ -169,14 +169,18 @@ mod tests {
 
     #[test]
     fn time_in_calls_and_outside_them_is_charged_to_each_in_proportion() {
-        let (mut clock, mut in_calls, mut outside) = (new_clock(), 0, 0);
-        for start in (0..100).map(|round| round * TICK) {
+        let (mut clock, mut random, mut in_calls, mut outside) = (new_clock(), fastrand::Rng::with_seed(1), 0, 0);
+        for start in (0..4000).map(|round| round * TICK) {
             clock.advance(start + TICK / 4, true);
             in_calls += clock.take_in_call();
+            if let instant @ ..TICK = TICK / 4 + random.u64(..TICK) {
+                clock.advance(start + instant, false);
+                outside += clock.take_running(TICK, false, false).0;
+            }
             clock.advance(start + TICK, false);
-            outside += clock.take_running(TICK, false, false).0;
         }
-        assert_eq!((in_calls, outside), (25 * TICK, 75 * TICK));
+        assert_eq!(in_calls, 1000 * TICK);
+        assert!((2900 * TICK..3100 * TICK).contains(&outside), "{outside}");
     }
 
     #[test]
