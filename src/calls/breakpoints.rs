@@ -14,8 +14,8 @@ use super::rings::CallRings;
 use crate::address::RuntimeAddress;
 use crate::counter::{Descriptor, Place, Subject};
 use crate::host;
-use crate::sampler::stream::{Body, CountedCalls, Mapping, Record, Task, Totals, Way, now};
-use crate::sampler::{CallCounter, SetupError};
+use crate::sampler::stream::{Body, Caller, CountedCalls, Mapping, Record, Task, Totals, Way, now};
+use crate::sampler::{CallCounter, CallStop, SetupError};
 
 /// x86 has no more, and other CPUs are held to the same.
 pub const MOST_BREAKPOINTS: usize = 4;
@@ -135,8 +135,9 @@ impl Calls {
             task,
             cpu: 0,
             callee: site.entry,
-            caller: None,
+            caller: Caller::Unknown,
             count: 0,
+            program: None,
         });
         self.rings.records.push(Record { time: now(), body });
         let breakpoint = Arc::new(Breakpoint { site, counters });
@@ -203,7 +204,7 @@ impl CallCounter for Calls {
         self.processes.get(&pid).is_some_and(|process| process.has_sanitizer && process.loader.is_none())
     }
 
-    fn system_call(&mut self, task: Task, pc: RuntimeAddress, has_mapped_code: bool) {
+    fn system_call(&mut self, CallStop { task, pc, has_mapped_code, .. }: CallStop) {
         if has_mapped_code {
             self.review(task, &Mapping::all_of(task));
             if self.processes.get(&task.pid).is_some_and(|process| process.awaits_files) {

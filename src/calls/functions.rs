@@ -31,13 +31,25 @@ const LOADING_FUNCTIONS: [&str; 13] = [
     "system",
 ];
 const MOST_CHOICES: usize = 8;
+/// Each is an event of the profile.
+const MOST_FUNCTIONS: usize = 200;
+const COUNTED_AS_IT_RETURNS: &str =
+    "it is counted as it returns, since a loop jumps back to its start, so a call that never returns is missed";
 
 #[derive(Debug, thiserror::Error)]
 pub enum CountError {
-    #[error(
-        "--calls can count at most four functions in a run, since a CPU has four breakpoints; count the others in another run"
-    )]
+    #[error("--calls can count at most {MOST_FUNCTIONS} functions; --all-calls counts them all")]
     TooMany,
+    #[error(
+        "breakpoints can count at most four functions in a run, since a CPU has four; count the others in another run"
+    )]
+    TooManyBreakpoints,
+    #[error("--all-calls patches the program's code, which works only on x86_64 and arm64; leave it out")]
+    NoPatching,
+    #[error("cannot count the calls in {module}: {reason}")]
+    Unpatchable { module: String, reason: String },
+    #[error("{}. And {}", .0[0], .0[1])]
+    Neither(Box<[Self; 2]>),
     #[error("cannot count the calls of '{function}': {reason}")]
     Uncountable { function: String, reason: String },
 }
@@ -55,6 +67,20 @@ struct State {
     functions: Vec<Counted>,
     /// The files that have been looked in.
     searched: Vec<Arc<Binary>>,
+}
+
+/// Where calls enter a counted function, or one of its clones.
+pub struct Entry {
+    pub function: usize,
+    pub address: LinkAddress,
+    /// The address that stands for the function.
+    pub first: LinkAddress,
+}
+
+/// `files` is empty if the program is unknown.
+pub fn may_load_more(files: &[Arc<Binary>]) -> bool {
+    let loads_code = |file: &Arc<Binary>| file.imports().iter().any(|name| LOADING_FUNCTIONS.contains(&name.as_str()));
+    files.is_empty() || files.iter().filter(|file| !file.is_sanitizer_library()).any(loads_code)
 }
 
 pub struct CountedFunctions(Mutex<State>);
@@ -79,12 +105,8 @@ impl CountedFunctions {
     /// `files` has the executable first, and is empty if that is unknown.
     fn new(names: &[String], files: Vec<Arc<Binary>>, locator: Locator) -> Result<Self, CountError> {
         let mut state = State { locator, functions: Vec::new(), searched: files };
-        let loads_code =
-            |file: &Arc<Binary>| file.imports().iter().any(|name| LOADING_FUNCTIONS.contains(&name.as_str()));
-        let is_sanitizer = |file: &&Arc<Binary>| file.is_sanitizer_library();
-        let may_load_more =
-            state.searched.is_empty() || state.searched.iter().filter(|file| !is_sanitizer(file)).any(loads_code);
-        if names.iter().collect::<FxHashSet<_>>().len() > MOST_BREAKPOINTS {
+        let may_load_more = may_load_more(&state.searched);
+        if names.iter().collect::<FxHashSet<_>>().len() > MOST_FUNCTIONS {
             return Err(CountError::TooMany);
         }
         for query in names.iter().map(|name| Query::new(name)) {
@@ -100,8 +122,17 @@ impl CountedFunctions {
                 state.functions.push(Counted { is_late: found.is_none(), query, found, problem: None });
             }
         }
-        let needs =
-            |counted: &Counted| counted.found.as_ref().map_or(1, |(_, breakpoints)| breakpoints.addresses.len());
+        Ok(Self(Mutex::new(state)))
+    }
+
+    /// Whether breakpoints can count them all.
+    pub fn check_breakpoints(&self) -> Result<(), CountError> {
+        let state = self.state();
+        if state.functions.len() > MOST_BREAKPOINTS {
+            return Err(CountError::TooManyBreakpoints);
+        }
+        state.functions.iter().try_for_each(Counted::check_breakpoints)?;
+        let needs = |counted: &Counted| counted.breakpoints().len().max(1);
         match state.functions.iter().max_by_key(|counted| needs(counted)) {
             Some(greediest) if state.functions.iter().map(needs).sum::<usize>() > MOST_BREAKPOINTS => {
                 Err(CountError::Uncountable {
@@ -112,7 +143,7 @@ impl CountedFunctions {
                     ),
                 })
             }
-            _ => Ok(Self(Mutex::new(state))),
+            _ => Ok(()),
         }
     }
 
@@ -125,12 +156,37 @@ impl CountedFunctions {
     }
 
     /// What the user should know of each function's count.
-    pub fn caveats(&self) -> Vec<String> {
+    pub fn caveats(&self, uses_breakpoints: bool) -> Vec<String> {
         let of = |counted: &Counted| -> Vec<_> {
-            let caveats = counted.found.iter().flat_map(|(_, breakpoints)| &breakpoints.caveats);
+            let caveats = counted.found.iter().flat_map(|(_, found)| {
+                let returns = (uses_breakpoints && found.needs_returns).then_some(COUNTED_AS_IT_RETURNS);
+                found.caveats.iter().map(String::as_str).chain(returns)
+            });
             caveats.map(|caveat| format!("calls of {}: {caveat}", counted.query.text)).collect()
         };
         self.state().functions.iter().flat_map(of).collect()
+    }
+
+    /// Looks in `binary` too for the functions that haven't turned up yet.
+    pub fn entries_in(&self, binary: &Arc<Binary>) -> Vec<Entry> {
+        let mut state = self.state();
+        state.look_in(binary, false);
+        let entries = |(function, counted): (usize, &Counted)| {
+            let (_, found) = counted.found.as_ref().filter(|(file, _)| file.is_same_build(binary))?;
+            Some(
+                found
+                    .entries
+                    .iter()
+                    .map(|&address| Entry { function, address, first: found.entry })
+                    .collect::<Vec<_>>(),
+            )
+        };
+        state.functions.iter().enumerate().filter_map(entries).flatten().collect()
+    }
+
+    pub fn are_all_in(&self, files: &[Arc<Binary>]) -> bool {
+        let is_there = |(own, _): &(Arc<Binary>, _)| files.iter().any(|file| file.is_same_build(own));
+        self.state().functions.iter().all(|counted| !counted.is_late && counted.found.as_ref().is_some_and(is_there))
     }
 
     /// After the run: an error for each function that never turned up.
@@ -198,30 +254,22 @@ impl CallFinder for CountedFunctions {
     }
 
     fn find(&self, mappings: &[Mapping]) -> Findings {
-        let State { locator, functions, searched } = &mut *self.state();
+        let mut state = self.state();
         let mut findings = Findings::default();
         let (mut has_program, mut files) = (false, Vec::new());
         for mapping in mappings.iter().filter(|mapping| mapping.path.is_absolute()) {
-            let Ok(binary) = locator.locate(mapping, Duration::ZERO) else { continue };
+            let Ok(binary) = state.locator.locate(mapping, Duration::ZERO) else { continue };
             let is_program = !has_program && binary.file.is_executable();
             has_program |= is_program;
             files.push(binary.clone());
             findings.has_sanitizer |= binary.is_sanitizer_library() || is_program && binary.links_sanitizer();
-            if functions.iter().any(|counted| counted.found.is_none())
-                && !searched.iter().any(|other| other.is_same_build(&binary))
-            {
-                searched.push(binary.clone());
-                functions
-                    .iter_mut()
-                    .filter(|counted| counted.found.is_none())
-                    .for_each(|counted| counted.look_in(&binary));
-            }
+            state.look_in(&binary, true);
             let loaded = |address: LinkAddress| {
                 let distance = binary.file.file_offset(address)?.0.checked_sub(mapping.offset.0)?;
                 Some(RuntimeAddress(mapping.range.start.0.checked_add(distance)?))
                     .filter(|at| mapping.range.contains(at))
             };
-            for (function, counted) in functions.iter().enumerate() {
+            for (function, counted) in state.functions.iter().enumerate() {
                 let Some((_, breakpoints)) = counted.found.as_ref().filter(|(file, _)| file.is_same_build(&binary))
                 else {
                     continue;
@@ -229,7 +277,7 @@ impl CallFinder for CountedFunctions {
                 let site = |&address: &LinkAddress| {
                     Some(Site { function, entry: loaded(breakpoints.entry)?, address: loaded(address)? })
                 };
-                findings.sites.extend(breakpoints.addresses.iter().filter_map(site));
+                findings.sites.extend(counted.breakpoints().iter().filter_map(site));
             }
         }
         findings.is_loader_alone = matches!(&*files, [only] if only.file.is_loader());
@@ -237,13 +285,39 @@ impl CallFinder for CountedFunctions {
     }
 }
 
+impl State {
+    fn look_in(&mut self, binary: &Arc<Binary>, needs_breakpoints: bool) {
+        let mut absent = self.functions.iter_mut().filter(|counted| counted.found.is_none()).peekable();
+        if absent.peek().is_some() && !self.searched.iter().any(|other| other.is_same_build(binary)) {
+            self.searched.push(binary.clone());
+            absent.for_each(|counted| counted.look_in(binary, needs_breakpoints));
+        }
+    }
+}
+
 impl Counted {
-    fn look_in(&mut self, binary: &Arc<Binary>) {
+    fn look_in(&mut self, binary: &Arc<Binary>, needs_breakpoints: bool) {
         let candidates = entries::candidates(binary, &self.query);
         match (!candidates.is_empty()).then(|| only(&candidates)) {
+            Some(Ok(Breakpoints { addresses: Err(problem), .. })) if needs_breakpoints => {
+                self.problem = Some(problem.into())
+            }
             Some(Ok(breakpoints)) => self.found = Some((binary.clone(), breakpoints)),
             Some(Err(problem)) => self.problem = Some(problem),
             None => {}
+        }
+    }
+
+    fn breakpoints(&self) -> &[LinkAddress] {
+        self.found.as_ref().and_then(|(_, found)| found.addresses.as_deref().ok()).unwrap_or_default()
+    }
+
+    fn check_breakpoints(&self) -> Result<(), CountError> {
+        match self.found {
+            Some((_, Breakpoints { addresses: Err(reason), .. })) => {
+                Err(CountError::Uncountable { function: self.query.text.clone(), reason: reason.into() })
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::event::{Encoding, Levels};
 use crate::host;
 use crate::sampler::SetupError;
 use crate::sampler::ring::{Buffer, COMMON_FIELDS, decode};
-use crate::sampler::stream::{Body, CountedCalls, Record, registers};
+use crate::sampler::stream::{Body, Caller, CountedCalls, Record, registers};
 
 /// For all CPUs together. It holds some tenths of a second of the fastest calls.
 const WANTED_BYTES: usize = 4 << 20;
@@ -40,12 +40,21 @@ fn request(address: RuntimeAddress, ends_at_exec: bool) -> Request {
     Request { inherit: true, ends_at_exec, sampling, ..Request::new(Encoding::execution_of(address.0), Levels::USER) }
 }
 
+/// Sets a breakpoint on trial, and gives whether the kernel can end one at an exec.
+fn try_breakpoint() -> io::Result<bool> {
+    let attempt = |ends_at_exec| {
+        request(RuntimeAddress(1 << 20), ends_at_exec).open(&Place::THIS_THREAD, None).map(|_| ends_at_exec)
+    };
+    attempt(true).or_else(|_| attempt(false))
+}
+
+pub fn has_breakpoints() -> bool {
+    try_breakpoint().is_ok()
+}
+
 impl CallRings {
     pub fn open(first_event: usize) -> Result<Self, SetupError> {
-        let attempt = |ends_at_exec| {
-            request(RuntimeAddress(1 << 20), ends_at_exec).open(&Place::THIS_THREAD, None).map(|_| ends_at_exec)
-        };
-        let ends_at_exec = attempt(true).or_else(|_| attempt(false)).map_err(|error| {
+        let ends_at_exec = try_breakpoint().map_err(|error| {
             SetupError::NoBreakpoints(counter::diagnosis::total_denial().unwrap_or_else(
                 || match error.raw_os_error() {
                     Some(libc::ENOSPC) => "a debugger or another profiler is using them all".into(),
@@ -99,12 +108,21 @@ impl CallRings {
                     alike.entry(call).or_insert((time, 0)).1 += 1;
                 }
             });
-            for (decode::Call { counter, task, return_address: caller }, (time, count)) in alike {
+            for (decode::Call { counter, task, return_address }, (time, count)) in alike {
                 let Some(site) = self.sites.get(&counter) else { continue };
-                let event = self.first_event + site.function;
+                let (event, caller) =
+                    (self.first_event + site.function, return_address.map_or(Caller::Unknown, Caller::At));
                 self.records.push(Record {
                     time,
-                    body: Body::Calls(CountedCalls { event, task, cpu: *cpu, callee: site.entry, caller, count }),
+                    body: Body::Calls(CountedCalls {
+                        event,
+                        task,
+                        cpu: *cpu,
+                        callee: site.entry,
+                        caller,
+                        count,
+                        program: None,
+                    }),
                 });
             }
         }

@@ -54,7 +54,7 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<u8> {
     if args.selection.sort == Some(Sort::Calls) {
-        bail!("diff compares costs, not calls; use --sort self or --sort total");
+        bail!("diff sorts costs, and lists changed counts of calls below them; use --sort self or --sort total");
     }
     let old = args.old.clone().unwrap_or_else(|| args.new.with_added_extension("old"));
     if args.old.is_none() && !old.exists() {

@@ -3,6 +3,7 @@
 mod annotate;
 mod callers;
 mod cargo;
+mod counting;
 mod diff;
 mod doctor;
 mod events;

@@ -12,6 +12,7 @@ use super::output::reason;
 use super::progress::Progress;
 use super::say;
 use crate::profile::{self, Completeness, LabelSetId, Profile, Sample, Table};
+use crate::report::analysis::calls;
 
 pub const DEFAULT_PROFILE: &str = "pmcprof.out";
 
@@ -79,6 +80,13 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
     drop(progress);
     let (mut profile, completeness) = read.context(name.clone())?;
     profile.timeline = timeline;
+    if detail.has_cpus {
+        calls::leave_out(
+            &mut profile,
+            |event| event.is_patched,
+            "their CPUs aren't known; `run --calls FUNC --by cpu` keeps them",
+        );
+    }
     profile.refine_waits();
     match completeness {
         Completeness::Whole => {}

@@ -1,18 +1,17 @@
 //! `pmcprof run`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
+use super::counting::CountingArgs;
 use super::output::{self, PendingFile};
 use super::profile_file::{self, DEFAULT_PROFILE, Detail};
 use super::sampling::SamplingArgs;
 use super::target::TargetArgs;
 use super::{IS_QUIET, OWN_FAILURE, cargo, flamegraph, mention, recording, say, summary, units};
-use crate::calls::{CallFinder, CountedFunctions};
 use crate::event;
 use crate::record::live::Request;
 use crate::report::analysis::groups::By;
@@ -20,7 +19,6 @@ use crate::report::analysis::idle;
 use crate::report::analysis::view::{Options, View};
 use crate::report::format::flamegraph::Style;
 use crate::sampler::Schedule;
-use crate::sampler::target::Scope;
 
 /// Profile a program with all its threads and children, or whatever is running already
 #[derive(clap::Args)]
@@ -31,6 +29,7 @@ Examples:
   pmcprof run -e page-faults -c 100 ./prog     Who touches new memory?
   pmcprof run -e ipc,cache,branches ./prog     Why is each function slow?
   pmcprof run --calls parse ./prog             How often is it called, and by whom?
+  pmcprof run --all-calls ./prog               The same for every function, as gprof gives it
   pmcprof run --wall ./prog                    What is it waiting for?
   pmcprof run -p 1234 --duration 10s           A process that is running
   pmcprof run --delay 2s --duration 10s ./srv  Skip the start-up")]
@@ -43,9 +42,8 @@ pub struct Args {
     /// Also draw a flame graph
     #[arg(long, value_name = "FILE.svg")]
     flamegraph: Option<PathBuf>,
-    /// Count the calls of this function exactly; up to four, each as FUNC, FILE.c:FUNC or LIBRARY:FUNC
-    #[arg(long, value_name = "FUNC")]
-    calls: Vec<String>,
+    #[command(flatten)]
+    counting: CountingArgs,
     /// Run the program this many times, so that `pmcprof diff` knows how much runs vary
     #[arg(short, long, value_name = "N", default_value = "1", value_parser = event::parse_count)]
     repeat: u64,
@@ -78,7 +76,6 @@ pub fn run(args: &Args) -> Result<u8> {
     IS_QUIET.store(args.quiet, Relaxed);
     args.check_outputs()?;
     cargo::advice(&args.target.command).into_iter().for_each(mention);
-    let counted = args.find_counted()?;
     let schedule = Schedule {
         delay: args.delay.filter(|delay| !delay.is_zero()),
         duration: args.duration,
@@ -86,7 +83,8 @@ pub fn run(args: &Args) -> Result<u8> {
         wait_all: args.wait_all,
     };
     let search = args.sampling.search_path()?;
-    let request = Request { runs: args.repeat, counted, schedule, ..args.sampling.request(&args.target)? };
+    let mut request = Request { runs: args.repeat, schedule, ..args.sampling.request(&args.target)? };
+    request.counted = args.counting.resolve(&request, search.clone(), args.by == Some(By::Cpu))?;
     if request.runs > 1 && !request.watch.scope.is_launched() {
         bail!("--repeat runs a program again, and this watches something else; leave it out");
     }
@@ -120,35 +118,6 @@ pub fn run(args: &Args) -> Result<u8> {
 }
 
 impl Args {
-    fn find_counted(&self) -> Result<Option<Arc<CountedFunctions>>> {
-        if self.calls.is_empty() {
-            return Ok(None);
-        }
-        // No name has a comma outside its brackets.
-        let is_list = |text: &&String| !text.contains(['(', '<']) && !text.contains("operator");
-        let (lists, single): (Vec<_>, Vec<_>) = self.calls.iter().partition(is_list);
-        let names: Vec<_> = lists
-            .iter()
-            .flat_map(|list| list.split(','))
-            .map(String::from)
-            .chain(single.into_iter().cloned())
-            .collect();
-        let (watch, search) = (self.target.resolve_silently(&[])?.0, self.sampling.search_path()?);
-        let counted = match watch.scope {
-            Scope::Launched => CountedFunctions::of_program(&names, &self.target.command, search)?,
-            Scope::Tasks { processes, threads, .. } if threads.is_empty() && watch.cpus.is_none() => {
-                CountedFunctions::of_processes(&names, &processes, search)?
-            }
-            _ => bail!("--calls follows whole processes, not threads, CPUs or cgroups; name a program, or use -p"),
-        };
-        for (name, _) in counted.names().iter().zip(counted.late_functions()).filter(|(_, is_late)| *is_late) {
-            say(format_args!(
-                "no function '{name}' is in the program as it starts; watching for it in what is loaded later, which slows system calls"
-            ));
-        }
-        Ok(Some(Arc::new(counted)))
-    }
-
     /// Keeps the paths right for a program that runs in another directory.
     pub fn make_paths_absolute(&mut self) -> Result<()> {
         let paths = [&mut self.output].into_iter().chain(&mut self.flamegraph).chain(self.sampling.paths());

@@ -132,7 +132,9 @@ impl Selection {
         }
         let sort = self.sort.or(self.perf.sort());
         if sort == Some(Sort::Calls) && sum.profile.header.events.iter().all(|event| event.is_sampled()) {
-            bail!("--sort calls needs counted calls, and the profile has none; record it with `run --calls FUNC`");
+            bail!(
+                "--sort calls needs counted calls, and the profile has none; record it with `run --all-calls` or `run --calls FUNC`"
+            );
         }
         let options = Options {
             event: self.event.as_deref().map_or(Ok(EventId(0)), |name| find_event(&sum.profile, name))?,

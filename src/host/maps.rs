@@ -14,6 +14,7 @@ use super::path;
 pub struct MapsEntry {
     pub range: Range<u64>,
     pub is_executable: bool,
+    pub is_shared: bool,
     pub offset: u64,
     /// The major and minor number.
     pub device: (u32, u32),
@@ -32,11 +33,12 @@ fn parse(line: &[u8]) -> Option<MapsEntry> {
     let mut field = || str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = field()?.split_once('-')?;
-    let (is_executable, offset) = (field()?.contains('x'), hex(field()?)?);
+    let (rights, offset) = (field()?, hex(field()?)?);
     let (major, minor) = field()?.split_once(':')?;
     Some(MapsEntry {
         range: hex(start)?..hex(end)?,
-        is_executable,
+        is_executable: rights.contains('x'),
+        is_shared: rights.contains('s'),
         offset,
         device: (hex(major)? as u32, hex(minor)? as u32),
         inode: field()?.parse().ok()?,
@@ -55,7 +57,10 @@ mod tests {
         let [code, data] = &*with_fake(&[("proc/7/maps", lines)], || maps(7)) else { panic!() };
         let path = "/a b/c (deleted)".into();
         let (range, device) = (0x1000..0x3000, (254, 1));
-        assert_eq!(*code, MapsEntry { range, is_executable: true, offset: 0x2000, device, inode: 77, path });
+        assert_eq!(
+            *code,
+            MapsEntry { range, is_executable: true, is_shared: false, offset: 0x2000, device, inode: 77, path }
+        );
         assert_eq!((data.is_executable, data.path.as_os_str().len()), (false, 0));
     }
 }

@@ -170,6 +170,8 @@ fn encode_header(header: Header) -> wire::Header {
         core_types: event.core_types.clone(),
         is_estimated: event.is_estimated,
         is_in_set: event.is_in_set,
+        is_patched: event.is_patched,
+        is_of_all_functions: event.is_of_all_functions,
         topdown: event.topdown.map_or(Vec::new(), Vec::from),
     };
     let Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused } =
@@ -198,6 +200,8 @@ fn decode_header(header: wire::Header) -> Header {
             core_types: event.core_types,
             is_estimated: event.is_estimated,
             is_in_set: event.is_in_set,
+            is_patched: event.is_patched,
+            is_of_all_functions: event.is_of_all_functions,
             topdown: event
                 .topdown
                 .try_into()

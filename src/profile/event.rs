@@ -19,6 +19,10 @@ pub struct EventInfo {
     pub is_estimated: bool,
     /// It was sampled for the sake of a rate.
     pub is_in_set: bool,
+    /// Its calls were counted by added code, which knows no CPUs.
+    pub is_patched: bool,
+    /// It has the calls of all counted functions, and not those of one.
+    pub is_of_all_functions: bool,
     /// The slots that one count adds to retiring, bad speculation, the front end, the back end and the total.
     pub topdown: Option<[f64; 5]>,
 }
@@ -31,7 +35,7 @@ pub enum EventKind {
     CpuTime,
     /// Elapsed time, which includes waiting.
     WallTime,
-    /// The calls of one function. A sample's stack is the caller and the function. Such events come last.
+    /// Counted calls. A sample's stack is the caller and the function. Such events come last.
     Calls,
 }
 

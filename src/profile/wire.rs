@@ -183,6 +183,10 @@ pub struct EventInfo {
     pub is_in_set: bool,
     #[prost(double, repeated, tag = "14")]
     pub topdown: Vec<f64>,
+    #[prost(bool, tag = "15")]
+    pub is_patched: bool,
+    #[prost(bool, tag = "16")]
+    pub is_of_all_functions: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -4,6 +4,7 @@
 //! opens what targets map, `pipeline` unwinds and writes, and `naming` reads symbols and debug info.
 
 mod code;
+mod counting_cost;
 mod cycles;
 mod feed;
 mod fileless;

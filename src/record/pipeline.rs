@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::code::Images;
+use super::counting_cost::CountingCost;
 use super::feed::{Conclusion, Gauges};
 use super::files::Item;
 use super::hints::Hints;
@@ -50,6 +51,7 @@ pub struct Pipeline<S> {
     has_switches: bool,
     wait_namer: WaitNamer,
     unseen: Unseen,
+    counting_cost: CountingCost,
     /// The time of the latest record.
     time: u64,
     gauges: Arc<Gauges>,
@@ -74,6 +76,7 @@ impl<S: Sink> Pipeline<S> {
             has_switches,
             wait_namer: WaitNamer::default(),
             unseen: Unseen::default(),
+            counting_cost: CountingCost::default(),
             time: 0,
             header: header.clone(),
             is_finished: false,
@@ -204,6 +207,7 @@ impl<S: Sink> Pipeline<S> {
             Body::Lock { pid, address, sign } => self.account(|ledger, time| ledger.add_sign(pid, address, time, sign)),
             Body::Sampling(is_on) => self.account(|ledger, time| ledger.set_sampling(is_on, time)),
             Body::Calls(calls) => self.add_calls(calls, record.time),
+            Body::Patched(task, module) => self.processes.get(task.pid).space.patch(module),
             Body::Traced { .. } => {}
             Body::Untraced(task) => self.hints.forget(task),
             Body::ProcessEnd { pid } => self.processes.end_process(pid),
@@ -313,6 +317,7 @@ impl<S: Sink> Pipeline<S> {
         let (event, cpu, weight) = (EventId(sample.event as u32), sample.cpu, sample.weight);
         let stored = profile::Sample { event, thread, cpu, stack, weight, ..profile::Sample::default() };
         self.unseen.add(weight, None);
+        self.counting_cost.add(&sample, &space);
         self.account(|ledger, _| ledger.ran(sample.task, time, Place { stack, cpu, ..Place::default() }, weight));
         let stored = self.add_sample(stored, time);
         if let Some(samples) = self.without_cycles.as_mut().filter(|_| !is_idle) {
@@ -320,9 +325,14 @@ impl<S: Sink> Pipeline<S> {
         }
     }
 
-    fn add_calls(&mut self, CountedCalls { event, task, cpu, callee, caller, count }: CountedCalls, time: u64) {
+    fn add_calls(
+        &mut self,
+        CountedCalls { event, task, cpu, callee, caller, count, program }: CountedCalls,
+        time: u64,
+    ) {
         let Self { builder, images, .. } = self;
-        let process = self.processes.get(task.pid);
+        let process = self.processes.running(task.pid, program);
+        let caller = caller.address(|address| process.space.find(CodeAddress::Return(address).instruction()).is_some());
         let jit = JitProcess { id: process.jit, task, is_32_bit: false, time };
         let mut code = ProcessCode { images, builder, space: &process.space, jit };
         let Some(callee) = code.frame(CodeAddress::Interrupted(callee)) else { return };
@@ -358,7 +368,8 @@ impl<S: Sink> Pipeline<S> {
             }
             self.flush();
         }
-        notes.into_iter().chain(self.unseen.notes()).for_each(|note| self.builder.note(note));
+        let counting_cost = self.counting_cost.note(&self.header);
+        counting_cost.into_iter().chain(notes).chain(self.unseen.notes()).for_each(|note| self.builder.note(note));
         self.builder.end(end);
         self.is_finished = true;
         self.flush();

@@ -22,6 +22,10 @@ pub struct ProcessCode<'a> {
 impl Code for ProcessCode<'_> {
     type Frame = Site;
 
+    fn original(&self, address: RuntimeAddress) -> Option<(RuntimeAddress, u64)> {
+        self.space.origin(address).map(|(original, origin)| (original, origin.pushed.into()))
+    }
+
     fn frame(&mut self, address: CodeAddress) -> Option<Site> {
         let (is_in_call, address) = (address.is_in_call(), address.instruction());
         let region = self.space.find(address)?;

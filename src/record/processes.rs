@@ -1,5 +1,6 @@
 //! Each live process's executable memory and thread names, as of the record being handled.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,7 +9,10 @@ use rustc_hash::FxHashMap;
 use super::files::{Backing, JitId};
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::profile::{Thread, ThreadId};
-use crate::sampler::stream::Task;
+use crate::sampler::stream::{Origin, PatchedModule, Task};
+
+/// The counts of a program are read just after its end, when this many others can hardly have ended.
+const MOST_FORMER: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
@@ -24,14 +28,18 @@ impl Region {
     }
 }
 
-/// Sorted and disjoint. Shared with the parent until one of them maps something.
+/// Shared with the parent until one of them maps something.
 #[derive(Clone, Default)]
-pub struct AddressSpace(Arc<Vec<Region>>);
+pub struct AddressSpace {
+    /// Sorted and disjoint.
+    regions: Arc<Vec<Region>>,
+    patched: Arc<Vec<PatchedModule>>,
+}
 
 impl AddressSpace {
     /// The kernel reports no unmapping, so a new region displaces whatever it overlaps.
     pub fn insert(&mut self, new: Region) {
-        let regions = Arc::make_mut(&mut self.0);
+        let regions = Arc::make_mut(&mut self.regions);
         let first = regions.partition_point(|old| old.range.end <= new.range.start);
         let last = regions.partition_point(|old| old.range.start < new.range.end).max(first);
         let overlapped = &regions[first..last];
@@ -46,8 +54,23 @@ impl AddressSpace {
         regions.splice(first..last, [before, Some(new), after].into_iter().flatten());
     }
 
+    pub fn patch(&mut self, new: PatchedModule) {
+        let patched = Arc::make_mut(&mut self.patched);
+        patched.retain(|old| old.code.end <= new.code.start || new.code.end <= old.code.start);
+        patched.push(new);
+    }
+
+    /// See [`PatchedModule::origin`].
+    pub fn origin(&self, address: RuntimeAddress) -> Option<(RuntimeAddress, Origin)> {
+        self.patched.iter().find_map(|module| module.origin(address))
+    }
+
+    fn program(&self) -> Option<u32> {
+        self.patched.first().map(|module| module.program)
+    }
+
     pub fn images(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().filter_map(|region| region.image)
+        self.regions.iter().filter_map(|region| region.image)
     }
 
     /// The image that is mapped at `address`, and the position in its file.
@@ -57,8 +80,8 @@ impl AddressSpace {
     }
 
     pub fn find(&self, address: RuntimeAddress) -> Option<&Region> {
-        self.0
-            .get(self.0.partition_point(|region| region.range.end <= address))
+        self.regions
+            .get(self.regions.partition_point(|region| region.range.end <= address))
             .filter(|region| region.range.start <= address)
     }
 }
@@ -87,7 +110,7 @@ struct ThreadState {
 impl Process {
     /// The file's own headers decide, since a program that is started through `ld.so` is not the first mapping.
     pub fn would_be_program(&self, backing: &Backing) -> bool {
-        let is_first = self.space.0.is_empty();
+        let is_first = self.space.regions.is_empty();
         match backing {
             // Some libraries can be run.
             Backing::Binary(binary) => {
@@ -118,18 +141,34 @@ impl Process {
 }
 
 #[derive(Default)]
-pub struct Processes(FxHashMap<u32, Process>);
+pub struct Processes {
+    live: FxHashMap<u32, Process>,
+    /// Patched ones that have just ended, or gone on to another program.
+    former: VecDeque<(u32, Process)>,
+}
 
 impl Processes {
     pub fn get(&mut self, pid: u32) -> &mut Process {
-        self.0.entry(pid).or_default()
+        self.live.entry(pid).or_default()
+    }
+
+    /// The process as it was while it ran this [`PatchedModule::program`].
+    pub fn running(&mut self, pid: u32, program: Option<u32>) -> &mut Process {
+        let fits = |process: &Process| process.space.program() == program;
+        if program.is_none() || self.live.get(&pid).is_some_and(fits) {
+            return self.get(pid);
+        }
+        match self.former.iter_mut().rfind(|(other, process)| *other == pid && fits(process)) {
+            Some((_, process)) => process,
+            None => self.live.entry(pid).or_default(),
+        }
     }
 
     pub fn fork(&mut self, child: Task, parent: Task) {
-        let Some(source) = self.0.get(&parent.pid) else { return };
+        let Some(source) = self.live.get(&parent.pid) else { return };
         let name = source.threads.get(&parent.tid).and_then(|thread| thread.name.clone());
         if child.pid != parent.pid {
-            self.0.insert(
+            self.live.insert(
                 child.pid,
                 Process {
                     space: source.space.clone(),
@@ -143,7 +182,8 @@ impl Processes {
     }
 
     pub fn exec(&mut self, pid: u32, name: String) {
-        self.0.insert(pid, Process { name, is_loading: true, ..Process::default() });
+        self.end_process(pid);
+        self.live.insert(pid, Process { name, is_loading: true, ..Process::default() });
     }
 
     pub fn rename(&mut self, task: Task, name: String) {
@@ -159,23 +199,25 @@ impl Processes {
     }
 
     pub fn end_thread(&mut self, task: Task) {
-        if let Some(process) = self.0.get_mut(&task.pid) {
+        if let Some(process) = self.live.get_mut(&task.pid) {
             process.threads.remove(&task.tid);
         }
     }
 
     pub fn end_process(&mut self, pid: u32) {
-        self.0.remove(&pid);
+        let ended = self.live.remove(&pid).filter(|process| process.space.program().is_some());
+        self.former.extend(ended.map(|process| (pid, process)));
+        self.former.drain(..self.former.len().saturating_sub(MOST_FORMER));
     }
 
     /// For a new profile of the same processes.
     pub fn forget_entries(&mut self) {
-        let threads = self.0.values_mut().flat_map(|process| process.threads.values_mut());
+        let threads = self.live.values_mut().flat_map(|process| process.threads.values_mut());
         threads.for_each(|thread| thread.entry = None);
     }
 
     pub fn forget_all(&mut self) {
-        self.0.clear();
+        self.live.clear();
     }
 }
 

@@ -67,6 +67,10 @@ struct KnownCode<'a> {
 impl Code for KnownCode<'_> {
     type Frame = Site;
 
+    fn original(&self, address: RuntimeAddress) -> Option<(RuntimeAddress, u64)> {
+        self.space.origin(address).map(|(original, origin)| (original, origin.pushed.into()))
+    }
+
     fn frame(&mut self, address: CodeAddress) -> Option<Site> {
         let address = address.instruction();
         self.space.find(address)?;

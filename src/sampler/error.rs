@@ -23,7 +23,7 @@ pub enum SetupError {
     EveryFault,
     #[error("{0} has no overflow interrupt and is read by a clock; use -F and no group for it")]
     Polled(String),
-    #[error("--calls needs execute breakpoints, and {0}; leave it out")]
+    #[error("--calls needs execute breakpoints where it can't patch the code, and {0}; leave it out")]
     NoBreakpoints(String),
     #[error("cannot list the CPUs: {0}; mount /proc and /sys")]
     NoCpus(io::Error),

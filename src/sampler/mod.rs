@@ -23,4 +23,4 @@ pub use pace::unthrottled_hertz;
 pub use plan::{Departure, Plan, Via, try_tracing};
 pub use sampled_event::SampledEvent;
 pub use session::Session;
-pub use trace::{CallCounter, Pacing};
+pub use trace::{CallCounter, CallStop, Pacing, held};

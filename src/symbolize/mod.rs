@@ -25,7 +25,7 @@ mod names;
 mod panics;
 
 pub use disasm::{ListingLine, OptimizationCheck, entries, listing};
-pub use elf::SectionData;
+pub use elf::{SectionData, Symbol};
 pub use frame::{Frame, SourceLine};
 pub use jit::{JitFunction, JitSymbols, JitUpdate};
 pub use locate::{Binary, Locator, Memory, Placement, SearchPath, SourceFile, startup_files};

@@ -93,6 +93,10 @@ pub trait Code {
     /// The implementation's handle for an instruction. [`unwind`] collects one for each frame.
     type Frame: Copy;
 
+    /// For an instruction that was added to count calls: the one that it stands for, and how much it has pushed since.
+    fn original(&self, _: RuntimeAddress) -> Option<(RuntimeAddress, u64)> {
+        None
+    }
     /// `None` if the address isn't in executable memory.
     fn frame(&mut self, address: CodeAddress) -> Option<Self::Frame>;
     fn rule(&self, frame: Self::Frame) -> &Rule;

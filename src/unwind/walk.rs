@@ -19,7 +19,7 @@ pub fn unwind<C: Code>(
     code: &mut C,
     frames: &mut Vec<C::Frame>,
 ) -> Stop {
-    let address = CodeAddress::Interrupted(pc);
+    let address = CodeAddress::Interrupted(leave_added_code(pc, &mut registers, code));
     let Some(mut place) = code.frame(address).map(|frame| Place { address, frame }) else { return Stop::Invalid };
     let mut steps_down = Vec::new();
     loop {
@@ -45,6 +45,13 @@ pub fn unwind<C: Code>(
             registers.set(link, None);
         }
     }
+}
+
+fn leave_added_code(pc: RuntimeAddress, registers: &mut Registers, code: &impl Code) -> RuntimeAddress {
+    let Some((original, pushed)) = code.original(pc) else { return pc };
+    let stack_pointer = arch::abi(false).stack_pointer;
+    registers.set(stack_pointer, registers.get(stack_pointer).map(|top| top.wrapping_add(pushed)));
+    original
 }
 
 #[inline]
@@ -114,7 +121,14 @@ fn inferred_caller<C: Code>(
 
 /// Checks that the step leads to code that can be the caller of `callee`.
 #[inline]
-pub(super) fn confirm<C: Code>(step: Step, callee: Place<C::Frame>, code: &mut C) -> Result<Caller<C::Frame>, Stop> {
+pub(super) fn confirm<C: Code>(
+    mut step: Step,
+    callee: Place<C::Frame>,
+    code: &mut C,
+) -> Result<Caller<C::Frame>, Stop> {
+    if let CodeAddress::Interrupted(pc) = &mut step.address {
+        *pc = leave_added_code(*pc, &mut step.registers, code);
+    }
     let frame = code.frame(step.address).ok_or(Stop::Invalid)?;
     let is_caller = match code.call_site(frame) {
         _ if !step.address.is_in_call() => true,

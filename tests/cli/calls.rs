@@ -9,17 +9,17 @@ use crate::recorded::Recorded;
 
 const PLUGIN: &str = "gcc -O2 -g -shared -fPIC $F/plugin.c -o libplugin.so";
 
-fn calls(recorded: &Recorded, name: &str) -> u64 {
+pub fn calls(recorded: &Recorded, name: &str) -> u64 {
     recorded.function(name)["calls"].as_u64().unwrap()
 }
 
-fn callers(recorded: &Recorded, name: &str) -> BTreeMap<String, u64> {
+pub fn callers(recorded: &Recorded, name: &str) -> BTreeMap<String, u64> {
     let callers = recorded.function(name)["callers"].as_array().unwrap().iter();
     callers.map(|caller| (caller["name"].as_str().unwrap().into(), caller["calls"].as_u64().unwrap())).collect()
 }
 
 #[track_caller]
-fn assert_refused(scratch: &Scratch, arguments: &str, message: &str) {
+pub fn assert_refused(scratch: &Scratch, arguments: &str, message: &str) {
     let finished = scratch.try_sh(&format!("pmcprof run {arguments}"));
     assert_eq!((finished.code, finished.stdout.as_str()), (Some(125), ""), "{}", finished.stderr);
     assert_contains(&finished.stderr, message);
@@ -56,13 +56,23 @@ fn counts_and_callers_are_those_of_a_pg_build() {
 #[test]
 fn counts_whatever_thread_or_child_makes_the_call() {
     let scratch = Scratch::with("calls");
-    for way in ["", "--via mmap", "--via signal", "--wall", "--wall -F 9000"] {
+    for way in
+        ["", "--via mmap", "--via signal", "--wall", "--wall -F 9000", "--by cpu", "--by cpu --wall --via signal"]
+    {
         let recorded = scratch.record(&format!("{way} --calls leaf,never,early --calls looping ./calls tasks"));
         assert_eq!(callers(&recorded, "leaf"), [("often".into(), 1200), ("seldom".into(), 11)].into(), "{way}");
         assert_eq!((calls(&recorded, "never"), calls(&recorded, "early")), (0, 1));
         assert_eq!(callers(&recorded, "looping"), [("main".into(), 10)].into(), "{way}");
         assert_eq!(recorded.stdout, "55\n");
     }
+}
+
+#[test]
+fn more_than_four_functions_are_counted_even_without_perf_event_open() {
+    let scratch = Scratch::with("calls");
+    scratch.build("forbid", "");
+    let recorded = scratch.record_with("./forbid perf pmcprof run --calls leaf,never,early,looping,cloned ./calls");
+    assert_eq!(["leaf", "never", "early", "looping", "cloned"].map(|name| calls(&recorded, name)), [310, 0, 1, 10, 10]);
 }
 
 #[test]
@@ -90,7 +100,7 @@ fn a_library_is_counted_from_its_constructor_and_wherever_it_is_loaded() {
 #[test]
 fn the_total_is_exact_when_records_are_lost() {
     let scratch = Scratch::with("calls");
-    let mut running = scratch.start("pmcprof run --calls quick ./calls flood 150000");
+    let mut running = scratch.start("pmcprof run --by cpu --calls quick ./calls flood 150000");
     assert_eq!(running.line(), "ready");
     running.signal(Signal::SIGSTOP);
     running.phase("flood");
@@ -105,6 +115,7 @@ fn the_total_is_exact_when_records_are_lost() {
 #[test]
 fn a_sanitized_program_is_counted_and_left_free_to_check_for_leaks() {
     let scratch = Scratch::after("gcc -O2 -g -fsanitize=address -pthread $F/calls.c -o calls");
+    assert_refused(&scratch, "--calls leaf,often,seldom,never,quick ./calls", "at most four");
     assert_eq!(calls(&scratch.record("--calls leaf ./calls"), "leaf"), 310);
 }
 
@@ -114,7 +125,6 @@ fn what_cannot_be_counted_is_refused_before_the_program_starts() {
         "for n in 1 2; do cp $F/twin.c t$n.c; gcc -O2 -g -I$F -c -DPAGES=$n -DENTRY=entry$n t$n.c; done
          gcc -O2 -g -pthread $F/calls.c t1.o t2.o -o calls",
     );
-    assert_refused(&scratch, "--calls leaf,often,seldom,never,quick ./calls", "at most four");
     assert_refused(&scratch, "--calls Leaf ./calls", "did you mean leaf?");
     assert_refused(&scratch, "--calls inlined ./calls", "only inlined");
     assert_refused(&scratch, "--calls helper ./calls", "ambiguous; write 't1.c:helper' or 't2.c:helper'");

@@ -285,10 +285,14 @@ impl Running {
         str::from_utf8(line).expect("output is UTF-8").trim_end().into()
     }
 
+    pub fn send(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
     /// Has `phases.c` run one phase to its end.
     #[track_caller]
     pub fn phase(&mut self, name: &str) {
-        writeln!(self.child.stdin.as_mut().unwrap(), "{name}").unwrap();
+        self.send(name);
         assert_eq!(self.line(), name);
     }
 

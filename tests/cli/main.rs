@@ -1,5 +1,7 @@
 //! Runs the real binary, in scratch folders, on programs whose right profile is known.
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod all_calls;
 mod annotating;
 #[cfg(target_arch = "x86_64")]
 mod assembly;

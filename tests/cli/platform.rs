@@ -120,4 +120,7 @@ fn power_has_its_own_events_and_no_execute_breakpoints() {
     let finished = scratch.try_sh("pmcprof run --calls one_quarter ./counted split 1000");
     assert_eq!(finished.code, Some(125));
     assert_contains(&finished.stderr, "POWER");
+    let finished = scratch.try_sh("pmcprof run --all-calls ./counted split 1000");
+    assert_eq!(finished.code, Some(125));
+    assert_contains(&finished.stderr, "only on x86_64 and arm64");
 }

@@ -13,7 +13,7 @@ use crate::profile::{self, End, Note, NoteKind};
 use crate::sampler::ring::Rings;
 use crate::sampler::stream::{Hint, Record};
 use crate::sampler::target::{Census, Ending, Signals, Target};
-use crate::sampler::{Backlog, CallCounter, Observer, Outcome, Plan, Session, Status};
+use crate::sampler::{Backlog, Observer, Outcome, Plan, Session, Status};
 
 /// The counters end a moment before their process can be waited for.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
@@ -114,7 +114,6 @@ impl<L: Listener> Link<'_, L> {
     fn run(&mut self, request: &Request, setup: Setup, signals: &mut Signals, number: u64) -> Result<Run> {
         let Setup { plan, rings, cycles, mut target, calls } = setup;
         let stack_bytes = rings.as_ref().filter(|_| plan.uses_rings()).map(Rings::stack_bytes);
-        let calls = calls.map(|calls| Box::new(calls) as Box<dyn CallCounter>);
         self.listener.hear(News::RunBegins(number));
         let outcome =
             Session::new(target.as_mut(), signals, self, &plan, rings, cycles).record(request.schedule, calls);

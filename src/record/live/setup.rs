@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use crate::calls::{Calls, CountedFunctions};
+use crate::calls::Counting;
 use crate::counter::Pace;
 use crate::event::Event;
 use crate::profile::limits::LARGEST_CHUNK;
@@ -14,7 +14,7 @@ use crate::profile::{EventInfo, EventKind, Header};
 use crate::record::{Gauges, Settings};
 use crate::sampler::ring::Rings;
 use crate::sampler::target::{self, Scope, Streams, Target, Watch};
-use crate::sampler::{CycleCounters, Plan, SampledEvent, Schedule, Via};
+use crate::sampler::{CallCounter, CycleCounters, Plan, SampledEvent, Schedule, Via};
 use crate::symbolize::{KernelSymbols, SearchPath};
 
 /// What the user wants recorded.
@@ -32,7 +32,7 @@ pub struct Request {
     pub streams: Streams,
     pub schedule: Schedule,
     pub runs: u64,
-    pub counted: Option<Arc<CountedFunctions>>,
+    pub counted: Option<Counting>,
 }
 
 pub enum Choice {
@@ -47,7 +47,7 @@ pub struct Setup {
     pub(super) rings: Option<Rings>,
     pub(super) cycles: Option<CycleCounters>,
     pub(super) target: Option<Target>,
-    pub(super) calls: Option<Calls>,
+    pub(super) calls: Option<Box<dyn CallCounter>>,
 }
 
 impl Setup {
@@ -60,7 +60,7 @@ impl Setup {
         plan.counts_cycles &= request.with_cycles;
         target::raise_own_limits();
         let starts_now = schedule.samples_from_exec();
-        let calls = counted.clone().map(|counted| Calls::open(counted, plan.event_count(), starts_now)).transpose()?;
+        let calls = counted.as_ref().map(|counted| counted.open(plan.event_count(), starts_now)).transpose()?;
         let target = (!command.is_empty()).then(|| Target::fork(command, *streams)).transpose()?;
         let (plan, rings) = plan.open_rings(target.as_ref().map(Target::pid), starts_now)?;
         let cycles =
@@ -81,12 +81,7 @@ impl Setup {
         }
         let mut header = header(request.words.clone(), &self.plan);
         header.is_partly_paused = !request.schedule.samples_from_exec();
-        header.events.extend(request.counted.iter().flat_map(|counted| counted.names()).map(|name| EventInfo {
-            name: format!("calls of {name}"),
-            period: 1,
-            kind: EventKind::Calls,
-            ..EventInfo::default()
-        }));
+        header.events.extend(request.counted.iter().flat_map(Counting::events));
         Settings {
             header,
             search,
@@ -132,9 +127,9 @@ fn header(mut command: Vec<String>, plan: &Plan) -> Header {
             is_polled: sampled.is_polled,
             generic_name: sampled.event.generic_name().unwrap_or_default(),
             core_types: sampled.core_types.clone(),
-            is_estimated: false,
             is_in_set: sampled.event.role.is_in_set,
             topdown: sampled.event.role.topdown,
+            ..EventInfo::default()
         }
     };
     let cycles = plan.counts_cycles.then(|| EventInfo {

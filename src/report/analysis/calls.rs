@@ -1,4 +1,4 @@
-//! The calls that `run --calls` counted, by function and by caller.
+//! The calls that `run --calls` or `--all-calls` counted, by function and by caller.
 
 use std::cmp::Reverse;
 
@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::call_tree::Item;
 use super::groups::Group;
-use crate::profile::{FunctionId, Profile};
+use crate::profile::{EventInfo, FunctionId, Note, NoteKind, Profile};
 
 #[derive(Default)]
 pub struct Calls {
@@ -53,8 +53,19 @@ pub fn by_function(
         by_function.entry(callee).or_default().add(caller, tally.weight);
         counted.entry(key.event).or_insert(callee);
     }
-    for (event, callee) in counted.into_iter().filter(|_| is_everything) {
+    for (event, callee) in
+        counted.into_iter().filter(|&(event, _)| is_everything && !profile.event(event).is_of_all_functions)
+    {
         by_function.entry(callee).or_default().add(Item::Truncated, profile.summaries[event].unsampled());
     }
     by_function
+}
+
+/// Drops the calls of the events that can't answer a question, and says why.
+pub fn leave_out(profile: &mut Profile, is_unfit: impl Fn(&EventInfo) -> bool, reason: &str) {
+    let (events, before) = (&profile.header.events, profile.tallies.len());
+    profile.tallies.retain(|key, _| !is_unfit(&events[key.event]));
+    if profile.tallies.len() < before {
+        profile.notes.insert(0, Note::new(NoteKind::Filter, format!("calls are left out, since {reason}")));
+    }
 }

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::call_tree::{CallTree, Item, Node, OffCpu, Visit};
+use super::call_tree::{CallTree, Item, OffCpu, Visit};
 use crate::profile::{EventId, FunctionId, Tally};
 
 /// The 97.5th percentile of the normal distribution.
@@ -40,13 +40,14 @@ impl OtherEvent {
     }
 }
 
-fn costs_by<K: Copy + Eq + Hash>(tree: &CallTree, key: impl Fn(&Node) -> Option<K>) -> FxHashMap<K, Cost> {
+/// `key` gets the index of a node.
+fn costs_by<K: Copy + Eq + Hash>(tree: &CallTree, key: impl Fn(usize) -> Option<K>) -> FxHashMap<K, Cost> {
     // `depth` counts how often the key is on the present path, so that only its outermost node adds to the total.
     let mut costs: FxHashMap<K, (Cost, usize)> = FxHashMap::default();
     for visit in tree.walk() {
         let (Visit::Enter(index) | Visit::Leave(index)) = visit;
         let node = &tree.nodes[index];
-        let Some((cost, depth)) = key(node).map(|key| costs.entry(key).or_default()) else { continue };
+        let Some((cost, depth)) = key(index).map(|key| costs.entry(key).or_default()) else { continue };
         if matches!(visit, Visit::Leave(_)) {
             *depth -= 1;
             continue;
@@ -70,7 +71,7 @@ fn costs_by<K: Copy + Eq + Hash>(tree: &CallTree, key: impl Fn(&Node) -> Option<
 
 /// The costs by `key`, the greatest self cost first. Items for which it returns `None` are left out.
 pub fn ranked<K: Copy + Ord + Hash>(tree: &CallTree, key: impl Fn(Item) -> Option<K>) -> Vec<(K, Cost)> {
-    let mut costs: Vec<_> = costs_by(tree, |node| key(node.item)).into_iter().collect();
+    let mut costs: Vec<_> = costs_by(tree, |index| key(tree.nodes[index].item)).into_iter().collect();
     costs.sort_unstable_by_key(|&(key, cost)| (std::cmp::Reverse((cost.own.weight, cost.total.weight)), key));
     costs
 }
@@ -81,11 +82,21 @@ pub fn by_function(tree: &CallTree) -> Vec<(FunctionId, Cost)> {
 
 /// What each callee cost when each caller called it. An outermost function's caller is the root.
 pub fn by_arc(tree: &CallTree) -> FxHashMap<(Item, FunctionId), Cost> {
-    costs_by(tree, |node| match (tree.nodes[node.parent].item, node.item) {
+    costs_by(tree, |index| match (tree.nodes[tree.nodes[index].parent].item, tree.nodes[index].item) {
         (Item::Group(_), Item::Function(callee)) => Some((Item::Root, callee)),
         (caller, Item::Function(callee)) => Some((caller, callee)),
         _ => None,
     })
+}
+
+/// What each set of functions cost when each caller from outside it led into it.
+pub fn by_entry(tree: &CallTree, set_of: impl Fn(Item) -> Option<usize>) -> FxHashMap<(Item, usize), Cost> {
+    let mut entries: Vec<Option<(Item, usize)>> = Vec::with_capacity(tree.nodes.len());
+    for node in &tree.nodes {
+        let inherited = |set| entries.get(node.parent).copied().flatten().filter(|&(_, outer)| outer == set);
+        entries.push(set_of(node.item).map(|set| inherited(set).unwrap_or((tree.nodes[node.parent].item, set))));
+    }
+    costs_by(tree, |index| entries[index])
 }
 
 /// Half the width of the 95% interval around `share` of `all`.

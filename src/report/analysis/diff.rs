@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::changed_calls::{self, ChangedCalls};
 use super::statistics::{Change, Observations};
 use super::view::{Sort, View};
 use super::{costs, notes};
@@ -79,6 +80,8 @@ pub struct Comparison<'a> {
     pub elapsed: Option<Row>,
     /// Real changes first, and the largest first.
     pub functions: Vec<Row>,
+    /// Where both profiles have counted calls.
+    pub calls: Option<Vec<ChangedCalls>>,
 }
 
 impl<'a> Comparison<'a> {
@@ -136,7 +139,8 @@ impl<'a> Comparison<'a> {
         });
         let row = |subject, change| Row { subject, change, gate: gate(&change) };
         let elapsed = elapsed_change(view, sides).map(|change| row(Subject::Elapsed, change));
-        Self { view, sides, names, limit, total: row(Subject::Total, total), elapsed, functions }
+        let calls = changed_calls::between(view, [&sides.old, &sides.new]);
+        Self { view, sides, names, limit, total: row(Subject::Total, total), elapsed, functions, calls }
     }
 
     /// The total and the elapsed time.

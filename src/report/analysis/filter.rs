@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use regex_lite::{Regex, RegexBuilder};
 
+use super::calls;
 use super::text::quoted;
 use crate::profile::{FunctionId, Note, NoteKind, Profile, Table, TallyKey, Thread, folded_names, search};
 
@@ -50,18 +51,18 @@ impl Filter {
     pub fn apply(&self, profile: &mut Profile) {
         let mut flags: Vec<_> = self.time.iter().map(|(_, text)| format!("--time {text}")).collect();
         let mut notes = Vec::new();
+        if self.time.is_some() {
+            calls::leave_out(profile, |event| event.is_of_all_functions, "--all-calls doesn't keep their times");
+        }
+        if !self.focus.is_empty() || !self.ignore.is_empty() {
+            calls::leave_out(profile, |event| !event.is_sampled(), "--focus and --ignore need whole stacks");
+        }
         if !flags.is_empty() && profile.tallies.is_empty() {
             let seconds =
                 profile.end.as_ref().map(|end| format!("; the recording took {:.2} s", end.elapsed_ns as f64 / 1e9));
             notes.push(format!("{} matches no sample{}", flags[0], seconds.unwrap_or_default()));
         }
         let (mut tallies, mut timeline) = (std::mem::take(&mut profile.tallies), std::mem::take(&mut profile.timeline));
-        let is_calls = |key: &TallyKey| !profile.event(key.event).is_sampled();
-        let looks_at_stacks = !self.focus.is_empty() || !self.ignore.is_empty();
-        if looks_at_stacks && tallies.keys().any(is_calls) {
-            tallies.retain(|key, _| !is_calls(key));
-            notes.push("calls are left out, since --focus and --ignore need whole stacks".into());
-        }
         let tests = self.tests(profile);
         for test in &tests {
             flags.push(test.flag.clone());

@@ -3,9 +3,11 @@
 //! A report applies a [`filter::Filter`] and a [`reshape::Shape`] to a profile, and then builds a [`view::View`] of what is left.
 
 pub mod annotation;
+pub mod call_cycles;
 pub mod call_tree;
 pub mod callers;
 pub mod calls;
+pub mod changed_calls;
 pub mod costs;
 mod cuts;
 pub mod diff;

@@ -285,12 +285,23 @@ fn about_calls(view: &View<'_>) -> Vec<String> {
     }
     let inlined = profile.locations.ids().flat_map(|location| profile.frames(location).iter().rev().skip(1));
     let inlined: FxHashSet<_> = inlined.map(|frame| frame.function).collect();
-    for &(function, _) in
-        view.functions.iter().filter(|(function, _)| view.calls.contains_key(function) && inlined.contains(function))
-    {
-        notes.push(format!("{} is also inlined, and only real calls are counted", view.name(Item::Function(function))));
+    let counted_too =
+        view.functions.iter().filter(|(function, _)| view.calls.contains_key(function) && inlined.contains(function));
+    let counted_too: Vec<_> = counted_too.map(|&(function, _)| function).collect();
+    match &*counted_too {
+        [] => {}
+        _ if !view.has_all_calls() => notes.extend(counted_too.iter().map(|&function| {
+            format!("{} is also inlined, and only real calls are counted", view.name(Item::Function(function)))
+        })),
+        _ if view.options.no_inline => {}
+        [first, ..] => notes.push(format!(
+            "only real calls are counted, so costs per call are too high for the {} also inlined, such as {}; `report --no-inline` corrects them",
+            counted(counted_too.len() as u64, "function"),
+            view.plain_name_within(*first, 40)
+        )),
     }
-    let calls = events().fold(0_u64, |sum, (_, summary)| sum.saturating_add(summary.totals.count));
+    let by_breakpoint = events().filter(|(event, _)| !event.is_patched);
+    let calls = by_breakpoint.fold(0_u64, |sum, (_, summary)| sum.saturating_add(summary.totals.count));
     if view.event().is_time()
         && calls > 1000
         && profile.end.as_ref().is_some_and(|end| end.elapsed_ns / calls < DISTORTING_INTERVAL_NS)

@@ -70,11 +70,7 @@ impl Shape {
     }
 
     fn start_at(&self, root: &Family, profile: &mut Profile) {
-        if profile.tallies.keys().any(|key| !profile.event(key.event).is_sampled()) {
-            let events = &profile.header.events;
-            profile.tallies.retain(|key, _| events[key.event].is_sampled());
-            profile.notes.push(Note::new(NoteKind::Filter, "calls are left out, since --root needs whole stacks"));
-        }
+        super::calls::leave_out(profile, |event| !event.is_sampled(), "--root needs whole stacks");
         profile.restack(
             |_| None,
             |stacks, so_far, location| {

@@ -90,7 +90,7 @@ impl<'a> View<'a> {
         // A function that this event never saw keeps its row for the other columns.
         let mut listed: FxHashSet<_> = functions.iter().map(|&(function, _)| function).collect();
         let mut unseen: Vec<_> = calls.keys().copied().collect();
-        unseen.sort_unstable();
+        unseen.sort_unstable_by_key(|function| (Reverse(calls[function].total), *function));
         unseen.extend(other_events.iter().flat_map(|other| other.ranking.iter().copied()));
         functions.extend(
             unseen.into_iter().filter(|&function| listed.insert(function)).map(|function| (function, Cost::default())),
@@ -112,6 +112,23 @@ impl<'a> View<'a> {
         view.sort(&mut functions, |&function| function);
         view.functions = functions;
         view
+    }
+
+    /// The same samples, with inlined functions as parts of their callers.
+    pub fn without_inlining(&self) -> Self {
+        let options = Options { no_inline: true, with_other_events: false, ..self.options };
+        let cache = Rc::new(RefCell::new(NodeCache::new(self.profile)));
+        Self::of(self.profile, options, self.names.clone(), cache, self.groups.clone(), self.whole)
+    }
+
+    /// Whether it has the calls of every function, and not just of some that the user named.
+    pub fn has_all_calls(&self) -> bool {
+        !self.calls.is_empty() && self.profile.header.events.iter().any(|event| event.is_of_all_functions)
+    }
+
+    /// Whether the user asked for this function's calls by name, so that no report may leave it out.
+    pub fn is_named_for_calls(&self, function: FunctionId) -> bool {
+        self.calls.contains_key(&function) && !self.has_all_calls()
     }
 
     /// Puts rows in the order that the user asked for, if any. Equal rows keep their order.

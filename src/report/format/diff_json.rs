@@ -5,7 +5,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::json::unit_name;
+use crate::profile::FunctionId;
+use crate::report::analysis::changed_calls::ChangedCalls;
 use crate::report::analysis::diff::{Comparison, Gate, Row};
+use crate::report::analysis::view::View;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -22,7 +25,15 @@ struct Report<'a> {
     notes: Vec<String>,
     total: Figures,
     elapsed: Option<Figures>,
-    functions: Vec<Function<'a>>,
+    functions: Vec<Function<'a, Figures>>,
+    calls: Option<Vec<Function<'a, Calls>>>,
+}
+
+#[derive(Serialize)]
+struct Calls {
+    old: Option<f64>,
+    new: Option<f64>,
+    change: f64,
 }
 
 #[derive(Serialize)]
@@ -32,12 +43,12 @@ struct Side<'a> {
 }
 
 #[derive(Serialize)]
-struct Function<'a> {
+struct Function<'a, F> {
     name: &'a str,
     full_name: &'a str,
     module: &'a str,
     #[serde(flatten)]
-    figures: Figures,
+    figures: F,
 }
 
 #[derive(Serialize)]
@@ -66,16 +77,17 @@ fn figures(row: &Row) -> Figures {
     }
 }
 
+fn function<'a, F>(view: &'a View<'_>, function: FunctionId, figures: F) -> Function<'a, F> {
+    let (name, full_name) = (view.names.name(function), &view.profile.functions[function].name);
+    Function { name, full_name, module: view.profile.module_of(function).name(), figures }
+}
+
 pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()> {
     let Comparison { view, sides, names, .. } = comparison;
-    let function = |row: &Row| {
-        let index = row.function()?;
-        Some(Function {
-            name: view.names.name(index),
-            full_name: &view.profile.functions[index].name,
-            module: view.profile.module_of(index).name(),
-            figures: figures(row),
-        })
+    let cost = |row: &Row| Some(function(view, row.function()?, figures(row)));
+    let calls = |changed: &ChangedCalls| {
+        let [old, new] = changed.calls;
+        function(view, changed.function, Calls { old, new, change: changed.amount() })
     };
     let report = Report {
         schema: 1,
@@ -91,7 +103,8 @@ pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()>
         notes: comparison.notes(),
         total: figures(&comparison.total),
         elapsed: comparison.elapsed.as_ref().map(figures),
-        functions: comparison.functions.iter().take(view.row_limit()).filter_map(function).collect(),
+        functions: comparison.functions.iter().take(view.row_limit()).filter_map(cost).collect(),
+        calls: comparison.calls.as_ref().map(|all| all.iter().take(view.row_limit()).map(calls).collect()),
     };
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)

@@ -6,6 +6,7 @@ use super::amounts::Amounts;
 use super::table::{Table, more_rows};
 use crate::profile::RunId;
 use crate::report::analysis::call_tree::Item;
+use crate::report::analysis::changed_calls::ChangedCalls;
 use crate::report::analysis::diff::{Comparison, Gate, Row, SINGLE_RUN_FACTOR, Subject, Verdict};
 use crate::report::analysis::text::{counted, grouped, printable};
 
@@ -28,7 +29,56 @@ pub fn write(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()>
     );
     table.write(out)?;
     write!(out, "{}", more_rows(comparison.rows().count() - rows.len(), "more function"))?;
+    write_calls(comparison, out)?;
     gate(comparison, &|name| name).map_or(Ok(()), |gate| writeln!(out, "\n{gate}"))
+}
+
+fn write_calls(Comparison { view, calls, .. }: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let Some(all) = calls else { return Ok(()) };
+    writeln!(out, "\n{}", calls_title(all))?;
+    let (rows, mut table) = (&all[..all.len().min(view.row_limit())], Table::default());
+    for (index, heading) in HEADINGS.into_iter().take(3).enumerate() {
+        table.figures([heading, "calls"], 0, rows.iter().map(move |row| call_figures(row)[index].clone()));
+    }
+    table.text("name", rows.iter().map(|row| view.name(Item::Function(row.function))));
+    table.text("module", rows.iter().map(|row| view.module_name(row.function)));
+    table.write(out)?;
+    write!(out, "{}", more_rows(all.len() - rows.len(), "more function"))
+}
+
+fn calls_title(changed: &[ChangedCalls]) -> String {
+    match changed.len() {
+        0 => "No count of calls has changed".into(),
+        count => format!("The calls per run have changed for {}", counted(count as u64, "function")),
+    }
+}
+
+/// Old, new and the change.
+fn call_figures(row: &ChangedCalls) -> [String; 3] {
+    // A mean of several runs need not be whole.
+    let amount = |calls: f64| {
+        if calls < 100.0 && calls.fract() != 0.0 { format!("{calls:.1}") } else { grouped(calls.round() as u64) }
+    };
+    let [old, new] = row.calls.map(|calls| calls.map_or("-".into(), amount));
+    [old, new, format!("{}{}", if row.amount() < 0.0 { "-" } else { "+" }, amount(row.amount().abs()))]
+}
+
+fn write_calls_as_markdown(Comparison { view, calls, .. }: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let Some(all) = calls else { return Ok(()) };
+    writeln!(out, "\n{}.", calls_title(all))?;
+    if !all.is_empty() {
+        writeln!(out, "\n| Function | Module | Old calls | New calls | Change |\n|---|---|--:|--:|--:|")?;
+    }
+    for row in all.iter().take(view.row_limit()) {
+        let names = [view.name(Item::Function(row.function)), view.module_name(row.function)].map(cell);
+        writeln!(out, "| {} | {} |", names.join(" | "), call_figures(row).join(" | "))?;
+    }
+    write!(out, "{}", more_rows(all.len().saturating_sub(view.row_limit()), "more function"))
+}
+
+/// A `|` ends a Markdown table cell, even inside a code span.
+fn cell(name: String) -> String {
+    code(name).replace('|', "\\|")
 }
 
 pub fn write_markdown(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -38,8 +88,6 @@ pub fn write_markdown(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::R
     writeln!(out, "| Function | Module | Old {0} | New {0} | Change | ± | % | Verdict |", Amounts::of(view).unit())?;
     writeln!(out, "|---|---|--:|--:|--:|--:|--:|---|")?;
     for row in &rows {
-        // A `|` ends a Markdown table cell, even inside a code span.
-        let cell = |name: String| code(name).replace('|', "\\|");
         let names = row
             .function()
             .map_or(if row.subject == Subject::Total { "Total |" } else { "Elapsed |" }.into(), |function| {
@@ -49,6 +97,7 @@ pub fn write_markdown(comparison: &Comparison<'_>, out: &mut dyn Write) -> io::R
         writeln!(out, "| {names} | {} | {verdict} |", figures(comparison, row).join(" | "))?;
     }
     write!(out, "{}", more_rows(comparison.rows().count() - rows.len(), "more function"))?;
+    write_calls_as_markdown(comparison, out)?;
     comparison.notes().into_iter().try_for_each(|note| writeln!(out, "\nNote: {}", code(note)))
 }
 

@@ -31,11 +31,11 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     })
 }
 
-/// The first `count` functions. One beyond those gets a row too if its calls were counted, or if it costs most in
+/// The first `count` functions. One beyond those gets a row too if `--calls` named it, or if it costs most in
 /// another event.
 pub fn rows(view: &View<'_>, count: usize) -> Vec<Row> {
     let is_notable = |function: &FunctionId| {
-        view.calls.contains_key(function) || view.other_measured().any(|other| other.ranking.first() == Some(function))
+        view.is_named_for_calls(*function) || view.other_measured().any(|other| other.ranking.first() == Some(function))
     };
     let (top, rest) = view.functions.split_at(count);
     top.iter().chain(rest.iter().filter(|(function, _)| is_notable(function))).copied().collect()

@@ -82,7 +82,10 @@ impl Gmon {
             }
             inside = inside.saturating_add(sum);
         }
-        let sampled = costs::by_arc(&view.tree).into_iter().filter(|((_, callee), _)| !view.calls.contains_key(callee));
+        let has_all_calls = view.has_all_calls();
+        let sampled = costs::by_arc(&view.tree)
+            .into_iter()
+            .filter(|((_, callee), _)| !has_all_calls && !view.calls.contains_key(callee));
         let sampled = sampled.map(|(arc, cost)| (arc, count(cost.total.weight).max(1)));
         let exact = view.calls.iter().flat_map(|(&callee, calls)| {
             calls.callers().into_iter().map(move |(caller, calls)| ((caller, callee), calls))
@@ -116,9 +119,10 @@ impl Gmon {
     fn add_notes(&mut self, view: &View<'_>, inside: u64, typical: f64) {
         let mut exact: Vec<_> = view.calls.keys().map(|&function| view.name(Item::Function(function))).collect();
         exact.sort();
-        self.notes.push(match exact.is_empty() {
-            true => "the arcs are samples and not calls, so ignore gprof's calls and per-call columns; run --calls counts calls".into(),
-            false => format!("only the arcs into {} are calls; all others are samples", exact.join(", ")),
+        self.notes.extend(match () {
+            () if view.has_all_calls() => None,
+            () if exact.is_empty() => Some("the arcs are samples and not calls, so ignore gprof's calls and per-call columns; run --all-calls counts calls".into()),
+            () => Some(format!("only the arcs into {} are calls; all others are samples", exact.join(", "))),
         });
         if inside < view.tree.total().weight {
             let (name, percent) = (self.module.name(), 100.0 * view.share(inside));

@@ -85,7 +85,7 @@ fn write_with_waits(view: &View<'_>, waits: &[Wait<'_>], height: usize, out: &mu
     let running = work.iter().fold(0, |sum: u64, work| sum.saturating_add(work.running));
     work.retain(|work| share(work.running, running) >= LEAST_OWN_SHARE && view.share(work.running) >= LEAST_WORK_SHARE);
     let counted: Vec<_> =
-        view.functions.iter().filter(|(function, _)| view.calls.contains_key(function)).copied().collect();
+        view.functions.iter().filter(|(function, _)| view.is_named_for_calls(*function)).copied().collect();
     let counted: Vec<_> = flat::table(view, &counted, Some(WIDTH)).lines().collect();
 
     let kept = counted.len() + if work.is_empty() { 0 } else { TABLE_HEADING + work.len().min(FEWEST_ROWS) };

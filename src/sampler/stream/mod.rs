@@ -1,5 +1,6 @@
 //! The records that a source delivers, and the hints that go back to it.
 
+mod calls;
 mod hint;
 mod order;
 pub mod registers;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 
 use nix::time::{ClockId, clock_gettime};
 
+pub use self::calls::{Caller, CountedCalls, Origin, PatchedModule};
 pub use self::hint::{Hint, HugeFrame, OtherMemory, Trap};
 pub use self::order::Order;
 use self::registers::REGISTER_COUNT;
@@ -39,6 +41,7 @@ pub struct Task {
 pub enum Body {
     Sample(Box<Sample>),
     Calls(CountedCalls),
+    Patched(Task, PatchedModule),
     Map(Box<Mapping>),
     /// A new thread or process.
     Fork {
@@ -122,18 +125,6 @@ impl Sample {
 pub fn kernel_frames(entries: impl Iterator<Item = u64>) -> Vec<RuntimeAddress> {
     const FIRST_MARKER: u64 = -4095_i64 as u64;
     entries.filter(|&address| address < FIRST_MARKER && address != 0).map(RuntimeAddress).collect()
-}
-
-/// Calls of one function from one place.
-#[derive(Clone, Copy, Debug)]
-pub struct CountedCalls {
-    pub event: usize,
-    pub task: Task,
-    pub cpu: u32,
-    pub callee: RuntimeAddress,
-    /// The return address.
-    pub caller: Option<RuntimeAddress>,
-    pub count: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use log::{debug, trace};
 
 use super::busy_poll::{ExpectedStop, StopPredictor};
-use super::call_counter::maps_code;
+use super::call_counter::{CallStop, maps_code, unmapped};
 use super::capture::ThreadSampler;
 use super::clock::Rest;
 use super::facts::LiveFacts;
@@ -29,11 +29,18 @@ impl Tracer {
         match report {
             Report::Gone => return self.end_thread(tid),
             Report::Exiting => {
+                self.describe_callers(tid);
                 self.end_thread(tid);
                 return ptrace::restart(tid, ptrace::Restart::Continue, 0);
             }
             Report::Exec => self.exec(tid),
-            _ if !self.threads.contains_key(&tid) => self.adopt(tid),
+            _ if !self.threads.contains_key(&tid) => {
+                self.adopt(tid);
+                if let Some((calls, thread)) = self.calls.as_mut().zip(self.threads.get(&tid)) {
+                    calls.start_thread(thread.sampler.task());
+                }
+                self.describe_callers(tid);
+            }
             _ => {}
         }
         let Some(Traced { tracee, sampler, .. }) = self.threads.get_mut(&tid) else { return };
@@ -67,9 +74,11 @@ impl Tracer {
             (Report::Forked, Some(calls), _) => calls.fork(ptrace::event_id(tid).unwrap_or(task.pid), task.pid),
             (Report::SystemCall, Some(calls), Some(pc)) if calls.watches(task.pid) => {
                 let has_mapped_code = call.is_some_and(|call| maps_code(&call, tracee.is_32_bit()));
-                calls.system_call(task, pc, has_mapped_code);
+                let entered = if let Stop::CallEntry(call) = stop { Some(call.raw) } else { None };
+                let will_unmap = entered.as_ref().and_then(unmapped);
+                calls.system_call(CallStop { task, pc, is_end: entered.is_none(), has_mapped_code, will_unmap });
                 if has_mapped_code {
-                    self.output.refresh_maps(task);
+                    self.output.read_maps(task);
                 }
             }
             _ => {}
@@ -247,7 +256,17 @@ impl Tracer {
     pub(super) fn start_counting_calls(&mut self, task: Task, is_loading: bool) {
         if let Some(calls) = &mut self.calls {
             calls.start_process(task, is_loading);
-            self.output.refresh_maps(task);
+            self.output.read_maps(task);
+        }
+    }
+
+    /// Counted calls may come from code that no sample has been in.
+    fn describe_callers(&mut self, tid: u32) {
+        let task = self.threads.get(&tid).filter(|_| self.calls.is_some()).map(|thread| thread.sampler.task());
+        match task {
+            Some(task) if task.tid == task.pid => self.output.read_maps(task),
+            Some(task) => _ = self.output.refresh_maps(task),
+            None => {}
         }
     }
 
@@ -267,6 +286,7 @@ impl Tracer {
     fn end_thread(&mut self, tid: u32) {
         let Some(task) = self.remove(tid) else { return };
         debug!("{tid}: ended");
+        self.calls.iter_mut().for_each(|calls| calls.end_thread(task));
         self.output.describe(Body::Exit(task));
         if self.thread_counts.contains_key(&task.pid) {
             return;

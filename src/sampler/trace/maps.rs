@@ -47,12 +47,16 @@ impl Maps {
         true
     }
 
+    /// Looks at once.
+    pub fn read(&mut self, task: Task, records: &mut Vec<Record>) {
+        self.0.entry(task.pid).or_default().not_before = 0;
+        self.refresh(task, records);
+    }
+
     /// Looks at once if `address` is in no known mapping.
     pub fn require(&mut self, task: Task, address: RuntimeAddress, records: &mut Vec<Record>) {
-        let known = self.0.entry(task.pid).or_default();
-        if !known.mappings.iter().any(|mapping| mapping.range.contains(&address)) {
-            known.not_before = 0;
-            self.refresh(task, records);
+        if !self.0.entry(task.pid).or_default().mappings.iter().any(|mapping| mapping.range.contains(&address)) {
+            self.read(task, records);
         }
     }
 }

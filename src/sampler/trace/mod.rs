@@ -11,6 +11,7 @@ mod clock;
 mod driver;
 mod facts;
 mod handover;
+pub mod held;
 mod logic;
 mod maps;
 mod output;
@@ -30,7 +31,7 @@ use log::debug;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::busy_poll::BusyPoll;
-pub use self::call_counter::CallCounter;
+pub use self::call_counter::{CallCounter, CallStop};
 use self::driver::Traced;
 use self::handover::{HandoverGuard, Permission};
 pub use self::logic::Pacing;

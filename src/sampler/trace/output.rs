@@ -81,6 +81,10 @@ impl Output {
         }
     }
 
+    pub fn read_maps(&mut self, task: Task) {
+        self.maps.iter_mut().for_each(|maps| maps.read(task, &mut self.records));
+    }
+
     /// Returns false if it is too soon to read them again.
     pub fn refresh_maps(&mut self, task: Task) -> bool {
         self.maps.as_mut().is_none_or(|maps| maps.refresh(task, &mut self.records))

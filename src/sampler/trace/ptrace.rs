@@ -9,6 +9,7 @@ use super::logic::{SignalInfo, SystemCall};
 
 pub const ALL_DESCENDANTS: i32 = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
 const OWN_EVENTS: i32 = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT | libc::PTRACE_O_TRACESYSGOOD;
+const GET_SIGNAL_MASK: u32 = 0x420a;
 const SET_SIGNAL_MASK: u32 = 0x420b;
 const GET_SYSTEM_CALL_INFO: u32 = 0x420e;
 
@@ -96,6 +97,12 @@ pub fn set_signal_info(tid: u32, info: &SignalInfo) {
 pub fn signal_thread(pid: u32, tid: u32, signal: i32) -> bool {
     // SAFETY: the arguments are integers.
     unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) == 0 }
+}
+
+pub fn signal_mask(tid: u32) -> io::Result<u64> {
+    let mut mask = 0_u64;
+    // SAFETY: the request writes the stated 8 bytes.
+    unsafe { request(GET_SIGNAL_MASK, tid, 8, from_mut(&mut mask) as usize) }.map(|()| mask)
 }
 
 pub fn set_signal_mask(tid: u32, mask: u64) {

@@ -24,8 +24,12 @@ pub struct Candidate<'a> {
 pub struct Breakpoints {
     /// The function's first instruction.
     pub entry: LinkAddress,
-    /// Where to break. At each of these, the return address is in the same place as just after the call.
-    pub addresses: Vec<LinkAddress>,
+    /// Each call enters exactly one of these.
+    pub entries: Vec<LinkAddress>,
+    /// Where to break, or why that can't count its calls. At each, the return address is where the call has left it.
+    pub addresses: Result<Vec<LinkAddress>, &'static str>,
+    /// Breakpoints miss a call that never returns.
+    pub needs_returns: bool,
     /// What the count may include or miss.
     pub caveats: Vec<String>,
 }
@@ -90,7 +94,13 @@ impl Candidate<'_> {
         let (parts, entries): (Vec<&Symbol>, Vec<&Symbol>) =
             entries.into_iter().partition(|symbol| has_suffix(symbol, "part"));
         let Some(first) = entries.first() else { return Err(ONLY_INLINED.into()) };
-        let mut found = Breakpoints { entry: first.addresses.start, addresses: Vec::new(), caveats: Vec::new() };
+        let mut found = Breakpoints {
+            entry: first.addresses.start,
+            entries: Vec::new(),
+            addresses: Ok(Vec::new()),
+            needs_returns: false,
+            caveats: Vec::new(),
+        };
         if !parts.is_empty() {
             found.caveats.push("its start may be inlined into some callers, and their calls aren't counted".into());
         }
@@ -110,17 +120,13 @@ impl Candidate<'_> {
             }) {
                 body.extend(code(part)?);
             }
-            if !body
+            let loops = body
                 .iter()
-                .any(|instruction| matches!(instruction.flow, Flow::Jump(to) | Flow::Branch(to) if to == Some(start)))
-            {
-                found.addresses.push(start);
-                continue;
-            }
-            found.addresses.extend(exits(&body).ok_or("a loop jumps back to its first instruction, and its exits aren't plain; build it with -fcf-protection, -mbranch-protection=bti or -O1")?);
-            if body.iter().any(|instruction| matches!(instruction.flow, Flow::Call(_))) {
-                found.caveats.push("it is counted as it returns, since a loop jumps back to its start, so a call that never returns is missed".into());
-            }
+                .any(|instruction| matches!(instruction.flow, Flow::Jump(to) | Flow::Branch(to) if to == Some(start)));
+            let more = if loops { exits(&body).ok_or(NO_PLAIN_EXITS) } else { Ok(vec![start]) };
+            found.entries.push(start);
+            found.addresses = found.addresses.and_then(|addresses| Ok([addresses, more?].concat()));
+            found.needs_returns |= loops && body.iter().any(|instruction| matches!(instruction.flow, Flow::Call(_)));
         }
         let is_unrelated = |other: &&Symbol| {
             let name = self.binary.symbols().function(other).name;
@@ -138,6 +144,8 @@ impl Candidate<'_> {
         Ok(found)
     }
 }
+
+const NO_PLAIN_EXITS: &str = "a loop jumps back to its first instruction, and its exits aren't plain; build it with -fcf-protection, -mbranch-protection=bti or -O1";
 
 pub const ONLY_INLINED: &str =
     "it is only inlined, so nothing calls it; mark it __attribute__((noinline)) or #[inline(never)]";

@@ -10,6 +10,7 @@ mod image;
 mod mini_debug_info;
 pub mod plt;
 mod raw_symbols;
+mod references;
 mod segments;
 mod string_table;
 mod symbols;

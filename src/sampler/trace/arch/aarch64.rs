@@ -12,6 +12,7 @@ pub const SAVED_STACK_POINTER_OFFSET: usize = 416;
 const THREAD_POINTER_SET: usize = 0x401;
 const CALL_NUMBER_SET: usize = 0x404;
 const SUPERVISOR_CALL: u32 = 0xd400_0001;
+pub const SYSTEM_CALL_INSTRUCTION: &[u8] = &SUPERVISOR_CALL.to_le_bytes();
 const CALL_NUMBER: usize = 8;
 const PC: usize = 32;
 
@@ -67,6 +68,13 @@ impl Context {
     pub fn rewound(mut self, call: &SystemCall) -> Self {
         self.general[0] = call.arguments[0];
         self.general[PC] -= 4;
+        self
+    }
+
+    /// At the system call instruction at `address`.
+    pub fn about_to_make(mut self, call: &SystemCall, address: u64) -> Self {
+        self.general[..6].copy_from_slice(&call.arguments);
+        (self.general[CALL_NUMBER], self.general[PC]) = (call.number.cast_unsigned(), address);
         self
     }
 

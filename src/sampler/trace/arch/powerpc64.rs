@@ -8,6 +8,9 @@ use crate::sampler::trace::ptrace;
 /// How far the saved stack pointer is from the `uc_stack` of a signal frame.
 pub const SAVED_STACK_POINTER_OFFSET: usize = 224;
 
+/// `sc`.
+pub const SYSTEM_CALL_INSTRUCTION: &[u8] = &0x4400_0002_u32.to_ne_bytes();
+
 // Places in `pt_regs`.
 const ORIGINAL_R3: usize = 34;
 const CONDITIONS: usize = 38;
@@ -68,6 +71,12 @@ impl Context {
         self.0[3..9].copy_from_slice(&call.arguments);
         self.0[NEXT_INSTRUCTION] -= 4;
         self
+    }
+
+    /// At the system call instruction at `address`.
+    pub fn about_to_make(mut self, call: &SystemCall, address: u64) -> Self {
+        self.0[NEXT_INSTRUCTION] = address + 4;
+        self.rewound(call)
     }
 
     /// As it was before a rewind.

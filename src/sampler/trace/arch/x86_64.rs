@@ -8,6 +8,8 @@ use crate::sampler::trace::ptrace;
 /// How far the saved stack pointer is from the `uc_stack` of a signal frame.
 pub const SAVED_STACK_POINTER_OFFSET: usize = 144;
 
+pub const SYSTEM_CALL_INSTRUCTION: &[u8] = &[0x0f, 0x05];
+
 /// A stopped thread's registers, in the order of `user_regs_struct`.
 #[derive(Clone, Copy)]
 pub struct Context([u64; 27]);
@@ -18,7 +20,8 @@ const RAX: usize = 10;
 const RCX: usize = 11;
 const ORIGINAL_RAX: usize = 15;
 const RIP: usize = 16;
-const SYSTEM_CALL_BYTES: u64 = 2;
+const GS_BASE: usize = 22;
+const SYSTEM_CALL_BYTES: u64 = SYSTEM_CALL_INSTRUCTION.len() as u64;
 
 impl Context {
     pub fn read(tid: u32) -> io::Result<Self> {
@@ -65,6 +68,22 @@ impl Context {
     pub fn rewound(mut self, call: &SystemCall) -> Self {
         (self.0[RAX], self.0[ORIGINAL_RAX]) = (call.number.cast_unsigned(), u64::MAX);
         self.0[RIP] -= SYSTEM_CALL_BYTES;
+        self
+    }
+
+    /// At the system call instruction at `address`.
+    pub fn about_to_make(mut self, call: &SystemCall, address: u64) -> Self {
+        self.0[RIP] = address + SYSTEM_CALL_BYTES;
+        ARGUMENTS.into_iter().zip(call.arguments).for_each(|(index, value)| self.0[index] = value);
+        self.rewound(call)
+    }
+
+    pub fn gs_base(&self) -> u64 {
+        self.0[GS_BASE]
+    }
+
+    pub fn with_gs_base(mut self, base: u64) -> Self {
+        self.0[GS_BASE] = base;
         self
     }
 

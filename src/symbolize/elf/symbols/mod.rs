@@ -29,6 +29,7 @@ pub struct Symbol {
     pub is_indirect: bool,
     /// The source file that the symbol is private to, as an index into `SymbolTable::sources`.
     source: Option<usize>,
+    is_typed: bool,
     role: Role,
     rank: Rank,
 }
@@ -47,6 +48,11 @@ impl Symbol {
     /// Whether it is a part of a function that is jumped to, with the frame already made.
     pub fn is_piece(&self) -> bool {
         crate::symbolize::demangle::is_piece(&self.name)
+    }
+
+    /// Whether its type says that it is code. A bare label may as well be a table.
+    pub fn is_function(&self) -> bool {
+        self.is_typed
     }
 
     pub fn is_local(&self) -> bool {
@@ -124,6 +130,7 @@ impl SymbolTable {
             is_sized: raw.size != 0,
             is_indirect: raw.kind == elf::STT_GNU_IFUNC,
             source: source.filter(|_| is_local && !raw.is_hidden),
+            is_typed: !is_label,
             role: if is_label && is_local && raw.size == 0 && !raw.is_hidden {
                 Role::UnjudgedLabel
             } else if is_old_version || raw.binding == elf::STB_WEAK {
@@ -161,6 +168,7 @@ impl SymbolTable {
             is_sized: true,
             is_indirect: false,
             source: None,
+            is_typed: true,
             role: Role::Function,
             rank: Rank::default(),
         };
@@ -184,6 +192,7 @@ impl SymbolTable {
                 is_sized: false,
                 is_indirect: false,
                 source: None,
+                is_typed: true,
                 role: Role::Function,
                 rank,
             })
