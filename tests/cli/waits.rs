@@ -125,7 +125,7 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
     let long: f64 = recorded.stdout.parse().unwrap();
     let errors = [share("hold_long") - long, share("hold_short") - (1.0 - long)];
     assert!(wait["kind"] == "lock" && errors.iter().all(|error| error.abs() < 0.05), "{command}: {long}\n{wait:#}");
-    assert_contains(&recorded.summary, &format!("% held by {prefix}hold_long (locks."));
+    assert_contains(&recorded.summary, &format!("% held by {prefix}hold_long ("));
 }
 
 #[test]

@@ -1,0 +1,16 @@
+CREATE TABLE tags(row REFERENCES rows(id), tag TEXT COLLATE NOCASE, UNIQUE(row, tag));
+CREATE TABLE log(what);
+CREATE TRIGGER logged AFTER UPDATE ON rows BEGIN INSERT INTO log VALUES (json_object('id', new.id, 'was', old.score)); END;
+CREATE VIEW best AS SELECT name, rank() OVER (PARTITION BY score % 7 ORDER BY name) AS place FROM rows;
+INSERT OR IGNORE INTO tags SELECT id, upper(substr(name, 2, 3)) FROM rows WHERE name LIKE '%a%';
+UPDATE rows SET score = score + 0.5 WHERE id IN (SELECT row FROM tags WHERE tag GLOB '[A-C]*');
+SELECT tag, group_concat(name), max(score) FROM rows LEFT JOIN tags ON row = id GROUP BY tag HAVING count(*) > 1;
+SELECT sum(json_extract(what, '$.was')), date('2020-01-01', count(*) || ' days') FROM log;
+SELECT * FROM best WHERE place < 3 UNION SELECT tag, 0 FROM tags EXCEPT SELECT 'x', 1;
+CREATE VIRTUAL TABLE words USING fts5(text);
+INSERT INTO words SELECT name || ' ' || score FROM rows WHERE id < 500;
+SELECT highlight(words, 0, '[', ']') FROM words WHERE words MATCH 'a*' ORDER BY rank;
+ALTER TABLE tags RENAME COLUMN tag TO label;
+DELETE FROM rows WHERE id % 3 = 0;
+ANALYZE;
+PRAGMA integrity_check;

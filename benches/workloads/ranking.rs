@@ -1,0 +1,14 @@
+//! Collections, formatting, trait objects, a thread and a panic.
+
+#[path = "collections.rs"]
+mod collections;
+
+fn main() {
+    let words: Vec<String> = (0..3000).map(|number| format!("{:.1}", f64::from(number * 7919 % 1009) / 7.0)).collect();
+    let numbers: Vec<u64> = words.iter().filter_map(|word| word.replace('.', "").parse().ok()).collect();
+    let jobs: [Box<dyn Fn() -> String + Send>; 2] =
+        [Box::new(move || collections::ranked(&words)), Box::new(move || collections::ranked(&numbers))];
+    let lengths = std::thread::spawn(move || jobs.map(|job| job().len())).join();
+    let failed = std::panic::catch_unwind(|| std::env::args().nth(9).expect("nine arguments"));
+    println!("{:?} {}", lengths.ok(), failed.is_err());
+}
