@@ -11,8 +11,9 @@ const OUTSIDE: &str = "another module";
 
 /// Gives each function of `./PROGRAM` a plain name in `./renamed`, so that both tools call it the same. Returns the old names.
 fn rename(scratch: &Scratch, program: &str) -> BTreeMap<String, String> {
-    let symbols = scratch.sh(&format!("nm --defined-only {program} | grep ' [tTwW] '"));
-    let symbols: Vec<_> = symbols.lines().filter_map(|line| Some((line.get(..16)?, line.get(19..)?))).collect();
+    // callgrind ignores symbols without a size, and takes the start of the program for a call.
+    let symbols = scratch.sh(&format!("nm -S {program} | grep -E '^.{{33}} [tTwW] ' | grep -v ' _start$'"));
+    let symbols: Vec<_> = symbols.lines().filter_map(|line| Some((line.get(..16)?, line.get(36..)?))).collect();
     let split = |name: &'_ str| {
         let suffixes = [".cold", ".part.", ".isra.", ".constprop."].iter().filter_map(|suffix| name.find(suffix));
         suffixes.min().unwrap_or(name.len())

@@ -9,6 +9,14 @@ fn main() {
     let jobs: [Box<dyn Fn() -> String + Send>; 2] =
         [Box::new(move || collections::ranked(&words)), Box::new(move || collections::ranked(&numbers))];
     let lengths = std::thread::spawn(move || jobs.map(|job| job().len())).join();
+    // A backtrace would read the memory map, which differs under each tool.
+    std::panic::set_hook(Box::new(|panic| println!("{panic}")));
     let failed = std::panic::catch_unwind(|| std::env::args().nth(9).expect("nine arguments"));
     println!("{:?} {}", lengths.ok(), failed.is_err());
+}
+
+/// Hash tables are seeded from here, so every run makes the same calls.
+#[unsafe(no_mangle)]
+extern "C" fn getrandom(_buffer: *mut u8, bytes: usize, _flags: u32) -> usize {
+    bytes
 }

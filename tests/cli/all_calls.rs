@@ -110,6 +110,7 @@ fn hard_first_instructions_move_or_are_left_without_a_count() {
         "loops_at_start loops_early loops_over_call branches_first tiny calls_first jumps_if keeps_state switches";
     once.split(' ').for_each(|name| assert_callers(&recorded, name, &[("main", 10)]));
     assert_callers(&recorded, "reads_data", &[("loops_over_call", 30), ("jumps_if", 5)]);
+    assert_callers(&recorded, "reached", &[("computes", 10)]);
     assert_callers(&recorded, "return_address", &[("calls_first", 10)]);
     let functions = recorded.json["functions"].as_array().unwrap();
     assert!(functions.iter().all(|function| function["name"] != "unpatchable" || function["calls"].is_null()));

@@ -14,6 +14,7 @@ impl ElfFile {
         self.sections.iter().filter(|section| section.is_code).map(|section| section.addresses.clone())
     }
 
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub fn has_fixed_address(&self) -> bool {
         self.has_fixed_address
     }

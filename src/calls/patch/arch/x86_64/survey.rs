@@ -24,7 +24,9 @@ pub const TAKEN: u8 = 64;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trust {
     Plain,
-    /// It may hold data, or be entered anywhere. Only its prologue can move.
+    /// It may compute a jump to any of its instructions. Only its prologue can move, or one instruction alone.
+    Open,
+    /// It may hold data too. Only its prologue can move.
     Opaque,
     /// Something looks at its bytes or its addresses.
     Untouchable,
@@ -171,6 +173,7 @@ impl Survey {
             } else if is_fixed && matches!(mnemonic, Mnemonic::Mov | Mnemonic::Push) {
                 let constant = instruction.try_immediate(instruction.op_count() - 1).unwrap_or(0);
                 takes_own_address |= addresses.contains(&constant);
+                found.taken.extend(addresses.contains(&constant).then_some(constant));
                 self.mark(constant, PINNED);
             }
             let target = (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch64());
@@ -202,7 +205,7 @@ impl Survey {
         if let Some(extent) = extent {
             found.uses_gs |= uses_gs && is_valid && !takes_own_address;
             if !is_valid || takes_own_address && jumps_anywhere {
-                self.distrust(extent, Trust::Opaque);
+                self.distrust(extent, if is_valid { Trust::Open } else { Trust::Opaque });
             }
         }
         runs_on || !is_valid
@@ -232,7 +235,7 @@ impl Survey {
         for extent in found.has_system_call {
             // Unwinders know the return from a signal by its bytes, and a thread is cancelled by the place of its pc.
             let first = decode(code, code.extents[extent].addresses.start);
-            if self.trust[extent] == Trust::Opaque || first.try_immediate(1).ok() == Some(libc::SYS_rt_sigreturn as u64)
+            if self.trust[extent] != Trust::Plain || first.try_immediate(1).ok() == Some(libc::SYS_rt_sigreturn as u64)
             {
                 self.distrust(extent, Trust::Untouchable);
             }

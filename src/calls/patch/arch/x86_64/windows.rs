@@ -147,7 +147,7 @@ impl Planner<'_> {
     /// Sees to it that the instruction at `address` is in a window.
     fn cover(&mut self, address: u64) -> bool {
         let survey = &self.plan.survey;
-        let Some(extent) = self.code.extent_at(address).filter(|&extent| survey.trust[extent] == Trust::Plain) else {
+        let Some(extent) = self.code.extent_at(address).filter(|&extent| survey.trust[extent] <= Trust::Open) else {
             return false;
         };
         if survey.has(address, TAKEN) {
