@@ -24,6 +24,8 @@ pub(super) fn is_planted(
         _ if value == 0 => return true,
         Some(CallSite::FunctionStart) => return true,
         Some(site) => site == CallSite::NotACall,
+        // Stripping a signature hides the upper bits, but these CPUs align their instructions.
+        None if abi.link_register().is_some() && !value.is_multiple_of(4) => true,
         // Any other address may be code whose mapping was missed.
         None => value < LOWEST_CODE || value >> 57 != 0 || MARKERS.contains(&(value >> 16)),
     };
