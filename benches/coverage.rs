@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::Value;
-use support::Scratch;
+use support::{Scratch, spread};
 
 const RUNS: usize = 20;
 const STEPS: [&str; 4] = ["step1", "step2", "step3", "step4"];
@@ -30,17 +30,18 @@ fn main() {
     for burst in [0.0004, 0.0001] {
         println!("bursts of {} µs", burst * 1e6);
         for (name, launcher) in WAYS {
-            let (mut covered, mut warned, mut means) = (0, 0, [0.0; 4]);
+            let (mut covered, mut warned, mut found) = (0, 0, STEPS.map(|_| Vec::new()));
             for _ in 0..RUNS {
                 let script = format!("{launcher} -q ./waits bursts 2 {burst} && \"$PMCPROF\" report --format json");
                 let report: Value = serde_json::from_str(&scratch.sh(&script)).expect("a report in JSON");
                 warned += usize::from(report["notes"].to_string().contains("beyond ±"));
-                for (mean, (share, margin)) in means.iter_mut().zip(shares(&report)) {
+                for (found, (share, margin)) in found.iter_mut().zip(shares(&report)) {
                     covered += usize::from((share - 0.25).abs() <= margin);
-                    *mean += 100.0 * share / RUNS as f64;
+                    found.push(100.0 * share);
                 }
             }
-            println!("  {name:14} {covered} of {} covered, {warned} of {RUNS} runs warn, means {means:.1?}", 4 * RUNS);
+            println!("  {name:14} {covered} of {} covered, {warned} of {RUNS} runs warn", 4 * RUNS);
+            println!("    {}", found.map(spread).join("; "));
         }
     }
 }

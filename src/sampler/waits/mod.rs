@@ -31,7 +31,7 @@ impl Waits {
     pub fn describe(&mut self, task: Task, call: &BlockedCall, is_uninterruptible: bool) -> Wait {
         // 32-bit programs number their calls differently.
         let is_known = call.number < 0 || call.stack_pointer >= 1 << 32;
-        let wait = is_known.then(|| self.of_call(task, call, is_uninterruptible)).unwrap_or_default();
+        let wait = if is_known { self.of_call(task, call, is_uninterruptible) } else { Default::default() };
         match wait.futex {
             Some(Futex { address, may_have_owner: true }) => self.owners.add(task, address),
             _ => self.owners.remove(task.tid),
