@@ -16,8 +16,10 @@ fn every_command_has_examples_and_its_flags_are_in_the_manual_page() {
         let section = page
             .split("\n.SH ")
             .find(|section| section.starts_with(&format!("\"PMCPROF {}\"", command.to_uppercase())));
-        for flag in
-            help.lines().filter_map(|line| line.get(6..)?.split(' ').next()).filter(|word| word.starts_with("--"))
+        for flag in help
+            .lines()
+            .filter_map(|line| line.get(6..)?.split([' ', '[']).next())
+            .filter(|word| word.starts_with("--"))
         {
             assert_contains(section.unwrap(), flag.trim_end_matches('.'));
         }

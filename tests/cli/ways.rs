@@ -140,8 +140,15 @@ fn wall_time_tells_waiting_from_running() {
         let scratch = Scratch::built("timed", flags).unprivileged();
         let recorded = scratch.record_with(&format!("{run} ./timed naps"));
         let slept: f64 = recorded.stdout.parse().unwrap();
-        recorded.assert_share("main;sleeper", slept);
-        recorded.assert_share("main;worker", 1.0 - slept);
+        // The program's own clock also has the time for which a tracer held it, nearly all of it in the worker's calls.
+        let unheld = if run == WALL {
+            1.0
+        } else {
+            recorded.figure("weight") as f64 / recorded.json["elapsed_ns"].as_f64().unwrap()
+        };
+        assert!(unheld > 0.7, "{}", recorded.summary);
+        recorded.assert_share("main;sleeper", slept / unheld);
+        recorded.assert_share("main;worker", 1.0 - slept / unheld);
         let waiting = |name| {
             recorded.function(name)["total_waiting"].as_f64().unwrap()
                 / recorded.function(name)["total_weight"].as_f64().unwrap()

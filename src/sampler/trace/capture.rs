@@ -184,9 +184,7 @@ impl ThreadSampler {
         let is_sampled = tracee.registers().is_some_and(|registers| self.emit_samples(due, registers, output));
         if is_sampled && output.policy.pacing == Pacing::Wall {
             self.switches_at_wait = None;
-            let in_call = matches!(moment, Moment::InCall | Moment::CallEnd);
-            let ready = if in_call { &mut self.clock.ready_after_waits } else { &mut self.clock.ready_at_work };
-            output.emit_time(self.task, ThreadEvent::WasReady, ready);
+            output.emit_time(self.task, ThreadEvent::WasReady, self.clock.ready_at(moment));
         }
     }
 

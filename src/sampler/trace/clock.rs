@@ -3,6 +3,7 @@
 //! The kernel keeps each thread's CPU time and its time in the run queue, and the rest of its life it has waited.
 //! Each part is saved up until a sample finds the thread in that state, so no state's time goes to another's stack.
 
+use super::logic::Moment;
 use super::uncharged::{Evenness, Uncharged};
 use crate::host::Usage;
 
@@ -40,9 +41,10 @@ pub struct Clock {
     /// How often it has given up its CPU by itself, up to its last stop. Each stop is one such time.
     yields: Option<u32>,
     pub waited: u64,
-    /// Time in the run queue on its way out of a wait, and in the middle of its work.
+    /// Time in the run queue: on its way out of a wait, in calls that didn't wait, and in its own code.
     pub ready_after_waits: u64,
-    pub ready_at_work: u64,
+    ready_in_calls: u64,
+    ready_at_work: u64,
 }
 
 impl Clock {
@@ -61,6 +63,7 @@ impl Clock {
             yields: None,
             waited: 0,
             ready_after_waits: 0,
+            ready_in_calls: 0,
             ready_at_work: 0,
         }
     }
@@ -102,20 +105,32 @@ impl Clock {
             }
         };
         let has_waited = has_blocked || old_rest == Rest::Blocked;
-        let after_waits = match (old_rest, rest) {
-            (_, Rest::AfterCall) => queued,
-            (Rest::Blocked | Rest::AfterCall, _) => queued / turns.max(1),
-            _ => 0,
+        let is_waking = old_rest == Rest::Blocked || old_rest == Rest::AfterCall && self.follows_wait;
+        let (after_waits, in_calls) = match rest {
+            Rest::AfterCall if has_waited => (queued, 0),
+            Rest::AfterCall => (0, queued),
+            _ if is_waking => (queued / turns.max(1), 0),
+            _ => (0, 0),
         };
         let waited = if has_waited { off } else { 0 };
         self.waited += waited;
         self.ready_after_waits += after_waits;
-        self.ready_at_work += queued - after_waits;
+        self.ready_in_calls += in_calls;
+        self.ready_at_work += queued - after_waits - in_calls;
         if rest == Rest::AfterCall {
             self.follows_wait = has_waited;
         }
         self.has_paused |= has_waited || rest == Rest::AfterCall;
         waited + queued
+    }
+
+    /// The time in the run queue that a sample of CPU time at this moment stands for too.
+    pub fn ready_at(&mut self, moment: Moment) -> &mut u64 {
+        match moment {
+            Moment::CallEnd if self.follows_wait => &mut self.ready_after_waits,
+            Moment::CallEnd | Moment::InCall => &mut self.ready_in_calls,
+            _ => &mut self.ready_at_work,
+        }
     }
 
     /// The time that the tracer has held it is no part of the program's.
@@ -208,10 +223,10 @@ mod tests {
         let times = |rest, switches| {
             let mut clock = new_clock();
             clock.rest(100, usage(30, 20, switches), rest, || None);
-            [clock.waited, clock.ready_after_waits, clock.ready_at_work]
+            [clock.waited, clock.ready_after_waits, clock.ready_in_calls, clock.ready_at_work]
         };
-        assert_eq!([times(Rest::BetweenCalls, 5), times(Rest::Unfollowed, 1)], [[0, 0, 20]; 2]);
-        assert_eq!([times(Rest::AfterCall, 1), times(Rest::AfterCall, 2)], [[0, 20, 0], [50, 20, 0]]);
+        assert_eq!([times(Rest::BetweenCalls, 5), times(Rest::Unfollowed, 1)], [[0, 0, 0, 20]; 2]);
+        assert_eq!([times(Rest::AfterCall, 1), times(Rest::AfterCall, 2)], [[0, 0, 20, 0], [50, 20, 0, 0]]);
     }
 
     #[test]
