@@ -73,8 +73,17 @@ fn a_wait_for_the_disk_names_the_file() {
     let scratch = with("waits");
     for run in [WALL, IN_CONTAINER] {
         let recorded = scratch.record_with(&format!("{run} ./waits disk"));
-        assert_timed(&recorded, "on_disk", "disk");
-        assert_eq!(wait(&recorded, "on_disk")["objects"][0]["name"], scratch.path("journal").to_str().unwrap());
+        let (wait, truth) = (wait(&recorded, "on_disk"), printed(&recorded, "on_disk"));
+        let found = seconds(&wait["weight"]) + seconds(&recorded.function("on_disk")["total_ready"]);
+        // A fast disk has waits that are over before they can be read, and each call is held twice by a tracer.
+        let held = (seconds(&recorded.json["elapsed_ns"]) - recorded.figure("weight") as f64 / 1e9).max(0.0);
+        let elsewhere = if run == WALL { recorded.weight("[not seen]") as f64 / 1e9 } else { held };
+        assert!(
+            (0.6..1.05).contains(&(found / truth)) && found + elsewhere > 0.95 * truth,
+            "{truth}\n{}",
+            recorded.summary
+        );
+        assert!(wait["kind"] == "disk" && wait["objects"][0]["name"] == scratch.path("journal").to_str().unwrap());
     }
 }
 
