@@ -489,7 +489,10 @@ mod pmu {
         }
         let (after, reads_after) = (counter.raw().unwrap(), reads());
         assert!((4_400_000_000..4_400_100_000).contains(&(after - before)), "{before} to {after}");
-        assert!(reads_after - reads_before < 20, "{} system calls", reads_after - reads_before);
+        // On arm64 that takes a switch, which came with Linux 5.17.
+        let switch = std::fs::read_to_string("/proc/sys/kernel/perf_user_access");
+        let is_allowed = !cfg!(target_arch = "aarch64") || switch.is_ok_and(|switch| switch.trim() == "1");
+        assert_eq!(reads_after - reads_before < 20, is_allowed, "{} system calls", reads_after - reads_before);
         assert!((after..after + 100_000).contains(&counter.read().unwrap().raw()));
     }
 }

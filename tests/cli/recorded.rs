@@ -84,8 +84,9 @@ impl Recorded {
         let tolerance = 5.0 * (expected * (1.0 - expected) / samples).sqrt() + 0.02;
         assert!(
             (self.share(frames) - expected).abs() < tolerance,
-            "{frames} has {}, not {expected}",
-            self.share(frames)
+            "{frames} has {}, not {expected}:\n{:#?}",
+            self.share(frames),
+            self.stacks
         );
     }
 
