@@ -66,6 +66,24 @@ fn a_preemption_goes_to_the_work_that_it_broke() {
 }
 
 #[test]
+fn stolen_time_is_ready_time_and_not_the_kernels() {
+    for excludes_kernel in [false, true] {
+        let mut ledger = Ledger::new(MS, true, excludes_kernel, 1000 * MS);
+        ledger.set_sampling(true, 0);
+        ledger.take(WAITER, 0, ThreadEvent::Switched(Running));
+        // Of each 10 ms, 5 are sampled, 2 more are in its CPU time, and 3 are stolen.
+        for round in 0..200 {
+            ledger.take(WAITER, round * 10 * MS, ThreadEvent::RanInAll((900 + round * 7) * MS));
+            (1..=5).for_each(|step| ledger.ran(WAITER, (round * 10 + step) * MS, place(6), MS));
+        }
+        ledger.set_sampling(false, 2000 * MS);
+        let [stolen, in_kernel] = [charged(&ledger, Ready, Some(6)), charged(&ledger, Running, None)].map(|ns| ns / MS);
+        assert!((585..=600).contains(&stolen), "{stolen}");
+        assert!(if excludes_kernel { (400..=415).contains(&in_kernel) } else { in_kernel == 0 }, "{in_kernel}");
+    }
+}
+
+#[test]
 fn short_waits_that_no_sample_saw_never_go_to_a_long_one() {
     let mut ledger = ledger();
     for round in 0..100 {

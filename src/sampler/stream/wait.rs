@@ -18,6 +18,8 @@ pub enum ThreadEvent {
     Switched(ThreadState),
     /// How long it has been ready without a CPU, in all its life.
     QueuedInAll(u64),
+    /// Its CPU time in all its life.
+    RanInAll(u64),
     /// Its present wait is a stop for the tracer.
     Held,
     /// From the tracer, which sees no switches: its last sampled wait has gone on for this much longer.

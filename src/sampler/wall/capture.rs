@@ -1,7 +1,7 @@
 //! Reads where one thread waits.
 
 use crate::host::{self, RunState, ThreadFiles};
-use crate::sampler::stream::{Body, OtherMemory, Record, Sample, Taken, Task, UserState, Wait, now};
+use crate::sampler::stream::{Body, OtherMemory, Record, Sample, Taken, Task, ThreadEvent, UserState, Wait, now};
 use crate::sampler::trace::StackReader;
 use crate::sampler::waits::Waits;
 
@@ -51,8 +51,10 @@ impl WaitReader {
         ThreadFiles::open(self.task.pid, self.task.tid).unwrap_or_default()
     }
 
-    pub fn queued_ns(&self) -> u64 {
-        self.files.as_ref().map_or_else(|| self.open().usage(), ThreadFiles::usage).queued_ns
+    /// The kernel's sums of its times.
+    pub fn totals(&self) -> [ThreadEvent; 2] {
+        let usage = self.files.as_ref().map_or_else(|| self.open().usage(), ThreadFiles::usage);
+        [ThreadEvent::QueuedInAll(usage.queued_ns), ThreadEvent::RanInAll(usage.cpu_ns)]
     }
 
     pub fn also_copy(&mut self, memory: OtherMemory) {

@@ -30,7 +30,13 @@ struct Thread {
     reader: WaitReader,
     /// The time of its latest switch. Records of different CPUs can arrive out of order.
     switched: u64,
-    is_waiting: bool,
+    state: ThreadState,
+}
+
+impl Thread {
+    fn is_waiting(&self) -> bool {
+        self.state == ThreadState::Waiting
+    }
 }
 
 pub struct Watcher {
@@ -40,8 +46,8 @@ pub struct Watcher {
     threads: FxHashMap<u32, Thread>,
     /// Those whose present wait has no sample yet.
     unsampled: FxHashSet<u32>,
-    /// Those that have come out of a wait since their time in the run queue was last read.
-    woken: FxHashSet<u32>,
+    /// Those that have had a CPU since their totals were last read.
+    active: FxHashSet<u32>,
     /// The work so far has used its share of the time up to here.
     spent_until: u64,
     waits: Waits,
@@ -53,9 +59,20 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(period: u64, may_stop: bool) -> Self {
-        let (threads, unsampled, woken, waits, wakers, unreadable) = Default::default();
+        let (threads, unsampled, active, waits, wakers, unreadable) = Default::default();
         let (ticks, needs_registers) = (Ticks::new(period, fastrand::u64(..)), may_stop.then(Default::default));
-        Self { ticks, due: None, threads, unsampled, woken, spent_until: 0, waits, wakers, needs_registers, unreadable }
+        Self {
+            ticks,
+            due: None,
+            threads,
+            unsampled,
+            active,
+            spent_until: 0,
+            waits,
+            wakers,
+            needs_registers,
+            unreadable,
+        }
     }
 
     /// Switches have been reported since `since`. Gives the states that `tasks` had then.
@@ -65,11 +82,8 @@ impl Watcher {
         for task in tasks {
             let Some(stat) = host::stat(task.tid).filter(|stat| !stat.is_exiting) else { continue };
             let state = if stat.state == RunState::Runnable { ThreadState::Running } else { ThreadState::Waiting };
-            let queued = ThreadEvent::QueuedInAll(self.thread(task).reader.queued_ns());
-            records.extend(
-                [ThreadEvent::Switched(state), queued]
-                    .map(|event| Record { time: since, body: Body::Thread(task, event) }),
-            );
+            let events = std::iter::once(ThreadEvent::Switched(state)).chain(self.thread(task).reader.totals());
+            records.extend(events.map(|event| Record { time: since, body: Body::Thread(task, event) }));
         }
         self.observe(&mut records);
         records
@@ -91,7 +105,7 @@ impl Watcher {
         let keeps_files = self.threads.len() < MOST_OPEN_THREADS;
         self.threads.entry(task.tid).or_insert_with(|| {
             self.wakers.add_thread(task);
-            Thread { reader: WaitReader::new(task, keeps_files), switched: 0, is_waiting: false }
+            Thread { reader: WaitReader::new(task, keeps_files), switched: 0, state: ThreadState::Ready }
         })
     }
 
@@ -118,17 +132,20 @@ impl Watcher {
     }
 
     fn switched(&mut self, task: Task, state: ThreadState, time: u64) {
-        let (thread, is_waiting) = (self.thread(task), state == ThreadState::Waiting);
+        let thread = self.thread(task);
         if time < thread.switched {
             return;
         }
         thread.switched = time;
-        if std::mem::replace(&mut thread.is_waiting, is_waiting) {
-            self.woken.insert(task.tid);
+        let has_woken = std::mem::replace(&mut thread.state, state) == ThreadState::Waiting;
+        if has_woken || state == ThreadState::Running {
+            self.active.insert(task.tid);
+        }
+        if has_woken {
             self.unsampled.remove(&task.tid);
             self.waits.end(task.tid);
         }
-        if is_waiting {
+        if state == ThreadState::Waiting {
             self.unsampled.insert(task.tid);
         }
     }
@@ -182,14 +199,12 @@ impl Watcher {
     /// The records that end a batch.
     pub fn conclude(&mut self) -> Vec<Record> {
         let mut records = Vec::new();
-        for tid in self.woken.drain() {
+        for tid in std::mem::take(&mut self.active) {
             // The wait that the tracer has broken is settled once its sample has come.
-            let Some(Thread { reader, .. }) = self.threads.get(&tid).filter(|thread| !thread.reader.awaits_stop())
-            else {
-                continue;
-            };
-            let body = Body::Thread(reader.task(), ThreadEvent::QueuedInAll(reader.queued_ns()));
-            records.push(Record { time: now(), body });
+            let Some(thread) = self.threads.get(&tid).filter(|thread| !thread.reader.awaits_stop()) else { continue };
+            let (task, totals, time) = (thread.reader.task(), thread.reader.totals(), now());
+            records.extend(totals.map(|event| Record { time, body: Body::Thread(task, event) }));
+            self.active.extend((thread.state == ThreadState::Running).then_some(tid));
         }
         records.extend(self.due.map(|_| Record { time: now(), body: Body::Sampling(true) }));
         records
@@ -204,7 +219,7 @@ impl Watcher {
             (Hint::NeedsRegisters(task), Some(thread)) => {
                 let Some(processes) = &mut self.needs_registers else { return };
                 processes.insert(task.pid);
-                self.unsampled.extend((thread.is_waiting && thread.reader.may_be_stopped()).then_some(tid));
+                self.unsampled.extend((thread.is_waiting() && thread.reader.may_be_stopped()).then_some(tid));
             }
             (Hint::RegistersAreUseless(_), Some(thread)) => thread.reader.never_stop(),
             (Hint::OtherMemory(_, memory), Some(thread)) => thread.reader.also_copy(memory.clone()),
@@ -213,7 +228,8 @@ impl Watcher {
                 self.wakers.add_trap(task.pid, trap, threads.filter(|other| other.pid == task.pid));
             }
             (Hint::SampleWaitsAgain, _) => {
-                self.unsampled.extend(self.threads.iter().filter(|(_, thread)| thread.is_waiting).map(|(tid, _)| tid));
+                self.unsampled
+                    .extend(self.threads.iter().filter(|(_, thread)| thread.is_waiting()).map(|(tid, _)| tid));
             }
             _ => {}
         }

@@ -4,11 +4,13 @@
 
 mod charging;
 mod traced;
+mod turns;
 
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::turns::Turns;
 use super::holders::Holders;
 use super::lengths::{Lengths, Owed};
 use super::{Charge, Place};
@@ -35,8 +37,7 @@ struct Thread {
     queued: Option<u64>,
     /// Time without a CPU in the middle of its work, for its next sample.
     preempted: u64,
-    /// Time on a CPU, less the weights of its samples.
-    unsampled_running: i64,
+    turns: Turns,
     last_place: Option<Place>,
     /// It stands in for `last_place` in a thread that never runs long enough to be sampled.
     first_wait: Option<Place>,
@@ -125,7 +126,7 @@ impl Ledger {
                     (thread.state, thread.wait) = (Some((ThreadState::Running, time.saturating_sub(weight))), None);
                     ledger.holders.woke_up(task.tid, time);
                 }
-                thread.unsampled_running -= weight.cast_signed();
+                thread.preempted += thread.turns.add_sample(weight);
                 ledger.switch(task, thread, ThreadState::Running, time, true);
             }
             ledger.holders.ran(task.tid, time, place.stack);
@@ -168,6 +169,13 @@ impl Ledger {
                 thread.queued = Some(thread.queued.unwrap_or(0).max(total));
                 ledger.settle(task, thread, after_waits);
             }
+            ThreadEvent::RanInAll(total) => {
+                if thread.state.is_some_and(|(state, _)| state == ThreadState::Running) {
+                    ledger.switch(task, thread, ThreadState::Running, time, true);
+                }
+                thread.turns.compare(total, ledger.period);
+                ledger.charge_kernel_time(task, thread, time);
+            }
             ThreadEvent::Held => thread.wait.iter_mut().for_each(|wait| wait.is_for_tracer = true),
             ThreadEvent::StillWaiting(length) => ledger.extend_traced_wait(task, thread, time, length),
             ThreadEvent::WasReady(length) => {
@@ -188,9 +196,8 @@ impl Ledger {
         self.holders.woke_up(task.tid, time);
         match (old.map(|(old, _)| old), wait) {
             (Some(ThreadState::Running), _) => {
-                (self.total, thread.unsampled_running) =
-                    (self.total + length, thread.unsampled_running + length.cast_signed());
-                self.charge_kernel_time(task, thread, time);
+                self.total += length;
+                thread.turns.add(length);
             }
             (Some(ThreadState::Ready), _) => {
                 (self.total, thread.preempted) = (self.total + length, thread.preempted + length);
@@ -206,13 +213,10 @@ impl Ledger {
         }
     }
 
-    /// A clock that leaves the kernel out takes no sample there. Each CPU may also hold part of a period, which is no such time.
+    /// A clock that leaves the kernel out takes no sample there.
     fn charge_kernel_time(&mut self, task: Task, thread: &mut Thread, time: u64) {
-        const PERIODS_IN_DOUBT: u64 = 4;
-        let surplus = thread.unsampled_running - (PERIODS_IN_DOUBT * self.period).cast_signed();
-        if self.excludes_kernel && surplus > self.period.cast_signed() {
-            thread.unsampled_running -= surplus;
-            self.charge(task, ThreadState::Running, None, time, surplus.cast_unsigned(), true);
+        if self.excludes_kernel {
+            self.charge(task, ThreadState::Running, None, time, thread.turns.take_kernel_time(self.period), true);
         }
     }
 
@@ -230,6 +234,7 @@ impl Ledger {
             }
             None => {}
         }
+        self.charge_kernel_time(task, thread, time);
         self.settle(task, thread, 0);
         for (owed, place) in thread.lengths.take_rest() {
             self.charge_owed(task, owed, place.as_ref(), time);
@@ -238,7 +243,7 @@ impl Ledger {
             self.charge_owed(task, Owed { waiting, ready: 0 }, Some(&place), time);
         }
         let place = thread.last_place.as_ref().or(thread.first_wait.as_ref());
-        self.charge(task, ThreadState::Ready, place, time, thread.preempted, false);
+        self.charge(task, ThreadState::Ready, place, time, thread.preempted + thread.turns.stolen, false);
         self.tids.remove(&task.tid);
     }
 
