@@ -218,7 +218,7 @@ impl ThreadSampler {
         // A wait that no look has seen is sampled at its end if it fills up a tick, as a call's CPU time is.
         let is_due = moment == Moment::Blocked
             || is_waiting
-            || moment == Moment::CallEnd && self.clock.waited >= output.policy.tick;
+            || moment == Moment::CallEnd && self.clock.follows_wait && self.clock.waited >= output.policy.tick;
         let is_sampled = is_same_wait || is_due && self.emit_wait(tracee, output);
         if is_sampled {
             output.emit_time(self.task, ThreadEvent::StillWaiting, &mut self.clock.waited);

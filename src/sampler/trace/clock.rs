@@ -31,7 +31,7 @@ pub struct Clock {
     since_look: u64,
     uncharged_in_calls: u64,
     /// Its last followed call has waited.
-    follows_wait: bool,
+    pub follows_wait: bool,
     /// CPU time that came too soon after a wait to be told apart.
     pub blurred: u64,
     /// It may have left its own code since its last sample.
