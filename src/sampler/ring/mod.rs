@@ -35,7 +35,7 @@ const LONGEST_STACK_COPY: usize = 65_528;
 /// Room for everything else in a sample.
 const SAMPLE_OVERHEAD: usize = 512;
 /// After this many passes, any thread that is new has almost surely inherited its counters.
-const MOST_ATTACH_PASSES: usize = 4;
+const MOST_ATTACH_PASSES: usize = 6;
 
 struct EventCounter {
     event: usize,

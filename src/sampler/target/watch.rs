@@ -55,7 +55,9 @@ impl Scope {
             Self::Cgroups(directories) => directories.iter().cloned().map(Subject::Cgroup).map(sampled).collect(),
             Self::Everything => vec![sampled(Subject::Everything)],
             Self::Tasks { processes, threads, .. } => {
-                let whole = processes.iter().flat_map(|&pid| host::threads(pid)).map(|tid| sampled(Subject::Task(tid)));
+                // The newest thread is the likeliest to start another before it has counters to pass on.
+                let newest_first = processes.iter().flat_map(|&pid| host::threads(pid).into_iter().rev());
+                let whole = newest_first.map(|tid| sampled(Subject::Task(tid)));
                 let single = threads.iter().map(|&tid| Anchor { inherit: false, ..sampled(Subject::Task(tid)) });
                 let siblings = threads.iter().filter_map(|&tid| host::process_of(tid)).flat_map(host::threads);
                 whole
