@@ -34,7 +34,8 @@ fn a_megabyte_of_recursion_a_huge_frame_and_an_alternate_stack() {
                 "{run} {mode}: {}",
                 recorded.summary
             );
-            let counted_once = (0.7..1.15).contains(&(recorded.figure("weight") as f64 / 1e9 / seconds));
+            let counted_once =
+                (0.7 * seconds..1.15 * seconds + recorded.stolen).contains(&(recorded.figure("weight") as f64 / 1e9));
             assert!(
                 counted_once && recorded.summary.contains("--via mmap never traces") == (run == AUTO),
                 "{run} {mode}: {}",

@@ -30,6 +30,11 @@ fn time_limit() -> Duration {
     Duration::from_secs(if is_guest() { 600 } else { 180 })
 }
 
+fn stolen_seconds() -> f64 {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / 100.0
+}
+
 pub struct Scratch {
     directory: tempfile::TempDir,
     time_limit: Duration,
@@ -168,8 +173,10 @@ impl Scratch {
 
     #[track_caller]
     pub fn record_with(&self, script: &str) -> Recorded {
+        let stolen_before = stolen_seconds();
         let finished = self.sh(script);
-        let recorded = Recorded { stdout: finished.stdout, summary: finished.stderr, ..self.recorded() };
+        let stolen = stolen_seconds() - stolen_before;
+        let recorded = Recorded { stdout: finished.stdout, summary: finished.stderr, stolen, ..self.recorded() };
         if let lost @ 1.. = recorded.figure("lost") {
             // The test runner shows this if an assertion fails later.
             println!("{lost} samples were lost and {} kept: {script}", recorded.figure("samples"));

@@ -8,6 +8,8 @@ pub struct Recorded {
     pub stacks: Vec<(String, u64)>,
     pub stdout: String,
     pub summary: String,
+    /// The seconds for which a virtual machine's host took its CPUs meanwhile. Clocks disagree by up to that much.
+    pub stolen: f64,
 }
 
 impl Recorded {
@@ -20,6 +22,7 @@ impl Recorded {
             stacks: folded.lines().map(stack).collect(),
             stdout: String::new(),
             summary: String::new(),
+            stolen: 0.0,
         }
     }
 

@@ -29,8 +29,9 @@ fn wait<'a>(recorded: &'a Recorded, function: &str) -> &'a Value {
 #[track_caller]
 fn assert_timed(recorded: &Recorded, function: &str, kind: &str) {
     let (wait, row) = (wait(recorded, function), recorded.function(function));
-    let error = (seconds(&wait["weight"]) + seconds(&row["total_ready"])) / printed(recorded, function) - 1.0;
-    assert!(wait["kind"] == kind && error.abs() < 0.05, "{wait:#}\n{row:#}\n{}", recorded.stdout);
+    let (found, truth) = (seconds(&wait["weight"]) + seconds(&row["total_ready"]), printed(recorded, function));
+    let is_timed = (0.95 * truth - recorded.stolen..1.05 * truth).contains(&found);
+    assert!(wait["kind"] == kind && is_timed, "{wait:#}\n{row:#}\n{}", recorded.stdout);
 }
 
 #[test]
@@ -79,7 +80,7 @@ fn a_wait_for_the_disk_names_the_file() {
         let held = (seconds(&recorded.json["elapsed_ns"]) - recorded.figure("weight") as f64 / 1e9).max(0.0);
         let elsewhere = if run == WALL { recorded.weight("[not seen]") as f64 / 1e9 } else { held };
         assert!(
-            (0.6..1.05).contains(&(found / truth)) && found + elsewhere > 0.95 * truth,
+            (0.6..1.05).contains(&(found / truth)) && found + elsewhere + recorded.stolen > 0.95 * truth,
             "{truth}\n{}",
             recorded.summary
         );
@@ -133,7 +134,8 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
     };
     let long: f64 = recorded.stdout.parse().unwrap();
     let errors = [share("hold_long") - long, share("hold_short") - (1.0 - long)];
-    assert!(wait["kind"] == "lock" && errors.iter().all(|error| error.abs() < 0.05), "{command}: {long}\n{wait:#}");
+    let most = 0.05 + (recorded.stolen / seconds(&wait["weight"])).min(0.1);
+    assert!(wait["kind"] == "lock" && errors.iter().all(|error| error.abs() < most), "{command}: {long}\n{wait:#}");
     assert_contains(&recorded.summary, &format!("% held by {prefix}hold_long ("));
 }
 
