@@ -77,7 +77,7 @@ fn cost_of_a_call(scratch: &Scratch) {
 }
 
 fn cost_of_patching(scratch: &Scratch) {
-    let function = r#"f%d: .cfi_startproc; push %%rbx; mov %%rdi, %%rbx; .rept 10; lea 8(%%rdi), %%rdi; test %%edi, %%edi; je 1f; call main; 1: .endr; pop %%rbx; ret; .cfi_endproc; .type f%d, @function; .size f%d, .-f%d; .p2align 4\n"#;
+    let function = r#"f%d: .cfi_startproc; push %%rbx; mov %%rdi, %%rbx; .rept 10; lea 8(%%rdi), %%rdi; test %%edi, %%edi; je .+7; call main; .endr; pop %%rbx; ret; .cfi_endproc; .type f%d, @function; .size f%d, .-f%d; .p2align 4\n"#;
     scratch.sh(&format!(
         "seq {MANY_FUNCTIONS} | awk '{{ printf \"{function}\", $1, $1, $1, $1 }}' >many.s
          echo 'int main(void) {{}}' >empty.c; gcc -O2 empty.c many.s -Wl,-z,noexecstack -o many"

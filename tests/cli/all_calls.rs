@@ -227,9 +227,3 @@ fn clangs_builds_have_the_same_counts() {
         check_kinds(&Scratch::after(&format!("clang -g {flags} -pthread $F/all_calls.c -o all_calls")), "pmcprof run");
     }
 }
-
-#[test]
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-fn another_cpu_is_refused() {
-    assert_refused(&Scratch::built("calls", ""), "--all-calls ./calls", "only on x86_64 and arm64");
-}

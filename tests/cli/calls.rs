@@ -132,3 +132,9 @@ fn what_cannot_be_counted_is_refused_before_the_program_starts() {
     assert!(!scratch.path("pmcprof.out").exists());
     assert_eq!(calls(&scratch.record("--calls t2.c:helper ./calls"), "helper"), 0);
 }
+
+#[test]
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn all_calls_is_refused_on_another_cpu() {
+    assert_refused(&Scratch::built("calls", ""), "--all-calls ./calls", "only on x86_64 and arm64");
+}

@@ -5,7 +5,7 @@
 //! the program needs nothing from pmcprof.
 
 // x86_64 needs all that is here, and other CPUs less.
-#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_variables))]
 
 mod arch;
 mod arcs;

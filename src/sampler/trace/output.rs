@@ -46,7 +46,7 @@ impl TimerCoverage {
     /// The share that was missed, if it is beyond chance and large enough to skew the profile.
     pub fn missed(&self, tick: u64) -> Option<f64> {
         const LEAST_MISSED: f64 = 0.2;
-        const LEAST_BLURRED: f64 = 0.12;
+        const LEAST_BLURRED: f64 = 0.05;
         const STANDARD_ERRORS: f64 = 4.0;
         let given = self.given_weight.max(1) as f64;
         let by_chance = STANDARD_ERRORS * (tick as f64 / given).sqrt();
