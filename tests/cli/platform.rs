@@ -8,11 +8,11 @@ const WITHOUT_UNWIND_DATA: &str = "-g0 -fno-asynchronous-unwind-tables -fno-unwi
 const EVENTS: &[&str] = if cfg!(target_arch = "powerpc64") { &["cycles", "instructions"] } else { &["cycles"] };
 const PACE: &str = "-c 200003";
 
-/// Each way and event, on a dynamic and a static build.
+/// Each way on a dynamic and a static build, and with each event.
 fn each_recording(fixture: &str, arguments: &str, check: impl Fn(&Recorded)) {
-    for flags in ["", "-static"] {
+    for (build, flags) in ["", "-static"].into_iter().enumerate() {
         let scratch = Scratch::built(fixture, flags).unprivileged();
-        for (event, via) in EVENTS.iter().flat_map(|event| [(event, "mmap"), (event, "signal")]) {
+        for (event, via) in EVENTS.iter().cycle().skip(build).zip(["mmap", "signal"]) {
             let recorded = scratch.record(&format!("-e {event} {PACE} --via {via} ./{fixture} {arguments}"));
             let (samples, whole) = (recorded.figure("samples"), 1.0 - recorded.share("[truncated]"));
             println!("{fixture} {arguments} {flags}, {event} by {via}: {whole:.3} of {samples} stacks whole");

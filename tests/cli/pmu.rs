@@ -112,7 +112,8 @@ fn cycles_split_a_program_rightly() {
 #[ignore = "needs a PMU"]
 fn the_default_has_seconds_and_the_programs_cycles() {
     let scratch = Scratch::with("counted");
-    let recorded = scratch.record(&format!("-F 2000 {WORK}"));
+    // As root, the instructions that take a sample are counted too.
+    let recorded = scratch.record(&format!("-F 200 {WORK}"));
     let (cycles, counts) = (&recorded.json["events"][1], scratch.stat(&format!("-e cycles,instructions {WORK}")));
     assert_eq!((&recorded.json["event"], &cycles["name"]), (&"cpu-clock".into(), &"cycles".into()));
     assert_near(cycles["weight"].as_u64().unwrap(), value(&counts[0]), 0.15);

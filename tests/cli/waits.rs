@@ -136,7 +136,10 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
     let errors = [share("hold_long") - long, share("hold_short") - (1.0 - long)];
     let most = 0.05 + (recorded.stolen / seconds(&wait["weight"])).min(0.1);
     assert!(wait["kind"] == "lock" && errors.iter().all(|error| error.abs() < most), "{command}: {long}\n{wait:#}");
-    assert_contains(&recorded.summary, &format!("% held by {prefix}hold_long ("));
+    // Notes can leave the summary room for only one wait.
+    let has_notes = recorded.summary.contains("Note:");
+    let shown = if has_notes { scratch.sh("pmcprof report --format waits").stdout } else { recorded.summary };
+    assert_contains(&shown, &format!("% held by {prefix}hold_long ("));
 }
 
 #[test]

@@ -163,8 +163,10 @@ fn wall_time_tells_waiting_from_running() {
 
         let recorded = scratch.record_with(&format!("{run} ./timed one-followed-wait"));
         let switches: u64 = recorded.stdout.split_whitespace().last().unwrap().parse().unwrap();
-        let stack = if run == WALL { "[truncated]" } else { "main;receiver" };
+        // On POWER, each frame points to the one before.
+        let is_cut = run == WALL && !cfg!(target_arch = "powerpc64");
+        let stack = if is_cut { "[truncated]" } else { "main;receiver" };
         assert!(switches < 20 && recorded.share(stack) > 0.3, "{switches} switches: {:#?}", recorded.stacks);
-        assert_eq!(recorded.summary.contains("too few registers"), run == WALL, "{}", recorded.summary);
+        assert_eq!(recorded.summary.contains("too few registers"), is_cut, "{}", recorded.summary);
     }
 }
