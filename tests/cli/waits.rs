@@ -134,7 +134,9 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
     };
     let long: f64 = recorded.stdout.parse().unwrap();
     let errors = [share("hold_long") - long, share("hold_short") - (1.0 - long)];
-    let most = 0.05 + (recorded.stolen / seconds(&wait["weight"])).min(0.1);
+    // On arm64 the stacks of some waits for a read-write lock are cut, and some holders stay unknown.
+    let is_partly_seen = cfg!(target_arch = "aarch64") && command.ends_with("writers");
+    let most = if is_partly_seen { 0.25 } else { 0.05 } + (recorded.stolen / seconds(&wait["weight"])).min(0.1);
     assert!(wait["kind"] == "lock" && errors.iter().all(|error| error.abs() < most), "{command}: {long}\n{wait:#}");
     // Notes can leave the summary room for only one wait.
     let has_notes = recorded.summary.contains("Note:");
