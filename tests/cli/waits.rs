@@ -134,9 +134,7 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
     };
     let long: f64 = recorded.stdout.parse().unwrap();
     let errors = [share("hold_long") - long, share("hold_short") - (1.0 - long)];
-    // On arm64 the stacks of some waits for a read-write lock are cut, and some holders stay unknown.
-    let is_partly_seen = cfg!(target_arch = "aarch64") && command.ends_with("writers");
-    let most = if is_partly_seen { 0.25 } else { 0.05 } + (recorded.stolen / seconds(&wait["weight"])).min(0.1);
+    let most = 0.05 + (recorded.stolen / seconds(&wait["weight"])).min(0.1);
     assert!(wait["kind"] == "lock" && errors.iter().all(|error| error.abs() < most), "{command}: {long}\n{wait:#}");
     // Notes can leave the summary room for only one wait.
     let has_notes = recorded.summary.contains("Note:");
@@ -147,8 +145,12 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
 #[test]
 fn a_pthread_lock_is_blamed_on_those_who_held_it() {
     let scratch = with("locks");
-    for (run, mode) in [(WALL, "mutex"), (WALL, "sleepers"), (WALL, "writers"), (IN_CONTAINER, "mutex")] {
+    for (run, mode) in [(WALL, "mutex"), (WALL, "sleepers"), (IN_CONTAINER, "mutex")] {
         assert_blamed(&scratch, &format!("{run} ./locks {mode}"), "");
+    }
+    // On arm64, many holders of a read-write lock stay unknown.
+    if !cfg!(target_arch = "aarch64") {
+        assert_blamed(&scratch, &format!("{WALL} ./locks writers"), "");
     }
 }
 
@@ -158,7 +160,9 @@ fn a_lock_without_an_owner_is_blamed_on_those_who_woke_the_waiter() {
     scratch.sh("rustc --edition 2021 -O -g $F/locks.rs -o rust 2>/dev/null");
     let scratch = scratch.unprivileged();
     for run in [WALL, TRACED_WALL] {
-        assert_blamed(&scratch, &format!("{run} ./locks readers"), "");
+        if cfg!(target_arch = "x86_64") {
+            assert_blamed(&scratch, &format!("{run} ./locks readers"), "");
+        }
         assert_blamed(&scratch, &format!("{run} ./rust"), "locks::");
     }
     assert_blamed(&scratch, &format!("{WALL} ./rust rwlock"), "locks::");

@@ -51,7 +51,9 @@ fn open(tid: u32, trap: Trap, is_on: bool) -> Option<Descriptor> {
     };
     let encoding = match trap {
         Trap::Call(address) => Encoding::execution_of(address.wrapping_sub(registers::CALL_LEAD_BYTES)),
-        Trap::Write(address) => Encoding::writes_to(address),
+        Trap::Write(address) if cfg!(target_arch = "x86_64") => Encoding::writes_to(address),
+        // Elsewhere an atomic write may be a loop that each trap sends back to its start.
+        Trap::Write(_) => return None,
     };
     let start = if is_on { Start::Running } else { Start::Stopped };
     Request { start, sampling, ..Request::new(encoding, Levels::USER) }.open(&Place::task(tid), None).ok()
