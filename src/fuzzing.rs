@@ -8,7 +8,7 @@ use crate::report::analysis::groups::By;
 use crate::report::analysis::limits;
 use crate::report::analysis::reshape::Shape;
 use crate::report::analysis::view::{Options, View};
-use crate::report::format::{FORMATS, flamegraph, gmon, json, spec, summary};
+use crate::report::format::{FORMATS, flamegraph, gmon, html, json, spec, summary};
 
 /// Reads `bytes` twice: as a file, and as bare chunks with `<|>` after each, since a fuzzer can't get past checksums.
 pub fn read_profile(bytes: &[u8]) {
@@ -24,7 +24,8 @@ pub fn read_profile(bytes: &[u8]) {
         if let Ok((mut profile, _)) =
             profile::read(input, |sample, _| Some(sample).inspect(|&sample| timeline.push(sample)))
         {
-            assert_eq!(profile.tallies.values().copied().sum::<Tally>().samples, timeline.len() as u64);
+            let one_by_one: Tally = timeline.iter().map(|sample| profile.tally_of(sample)).sum();
+            assert_eq!(profile.tallies.values().copied().sum::<Tally>().samples, one_by_one.samples);
             profile.timeline = timeline;
             report(&profile, bytes.len());
             let mut reshaped = profile.clone();
@@ -67,6 +68,12 @@ fn report(profile: &Profile, choice: usize) {
         flamegraph::Style { is_reversed: choice % 7 < 3, difference: None, depth: None },
         &mut sink(),
     );
+    let settings = html::Settings { options: Options { by: None, ..options }, base: None, switches: Vec::new() };
+    if let Ok(mut page) = html::Page::new(profile, profile.timeline.clone(), &settings) {
+        page.add_sources(|_| (Some(vec!["{".into(), "}".into()]), None));
+        page.add_instructions(|_, _| Err(String::new()));
+        page.write(&mut sink()).expect("a page");
+    }
     let view = View::new(profile, Options { no_inline: true, ..options });
     if let Ok(gmon) = gmon::Gmon::new(&view, None) {
         gmon.write(&mut sink()).expect("a report");

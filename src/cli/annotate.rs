@@ -1,20 +1,18 @@
-//! `pmcprof annotate`. It finds the source and the binary, and uses neither if it has changed.
+//! `pmcprof annotate`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use super::code_files::{self, CodeFiles};
+use super::output;
 use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::selection::Selection;
-use super::{output, sampling};
-use crate::address::LinkAddress;
-use crate::profile::{self, EventInfo, FileId, Module, ModuleKind, Profile};
+use crate::profile::EventInfo;
 use crate::report::analysis::annotation::Annotation;
 use crate::report::analysis::lookup::{Lookup, Overloads};
 use crate::report::analysis::view::{Options, View};
-use crate::report::format::annotate::{self, Instruction, Sources};
-use crate::symbolize::{self, Binary, Locator, SourceFile};
+use crate::report::format::annotate::{self, Listed, Sources};
 
 /// Show a function's source, with each line's share
 #[derive(clap::Args)]
@@ -36,18 +34,14 @@ pub struct Args {
     /// Show the instructions
     #[arg(long)]
     asm: bool,
-    /// Look for source files here too; may be repeated
-    #[arg(long, value_name = "DIR")]
-    source_dir: Vec<PathBuf>,
-    /// Look for the binary and its debug files here too; may be repeated
-    #[arg(long, value_name = "DIR")]
-    symbol_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    code: CodeFiles,
     #[command(flatten)]
     selection: Selection,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut locator = Locator::new(sampling::search_path(&args.symbol_dir)?);
+    let mut locator = args.code.locator()?;
     let (profile, options) = args.selection.about(&args.function).load(
         &[args.input.clone().unwrap_or(args.file.clone())],
         None,
@@ -63,14 +57,18 @@ pub fn run(args: &Args) -> Result<()> {
     let mut notes = Vec::new();
     let mut sources = Sources::default();
     for file in annotation.files() {
-        sources.extend(read_source(&profile, file, &args.source_dir, &mut notes).map(|lines| (file, lines)));
+        let (lines, note) = args.code.source(&profile, file);
+        sources.extend(lines.map(|lines| (file, lines)));
+        notes.extend(note);
     }
     let module = profile.module_of(annotation.family.head);
-    let binary = find_binary(module, &args.symbol_dir, &mut locator);
+    let binary = args.code.binary(module, &mut locator);
     let members = [&annotation.family.head].into_iter().chain(&annotation.family.members);
     let names: Vec<_> = members.map(|&function| profile.functions[function].name.as_str()).collect();
     let listing = match &binary {
-        Ok(binary) if args.asm => Some(symbolize::listing(binary, &names, annotation.addresses().map(LinkAddress))?),
+        Ok(binary) if args.asm => {
+            code_files::instructions(binary, &[Listed { names, addresses: annotation.addresses().collect() }])?.pop()
+        }
         Err(problem) if args.asm && annotation.files().is_empty() => bail!("{problem}"),
         Err(problem) if args.asm => {
             notes.push(format!("{problem}; no instructions are shown"));
@@ -85,58 +83,11 @@ pub fn run(args: &Args) -> Result<()> {
     if listing.is_none() && annotation.files().is_empty() {
         notes.push(format!("{} has no line numbers; build it with -g, or use --asm", module.name()));
     }
-    let instruction = |line: symbolize::ListingLine| Instruction {
-        addresses: line.addresses.start.0..line.addresses.end.0,
-        text: line.text,
-        line: line.source.map(|source| (source.file.to_string(), source.line)),
-    };
-    let listing: Option<Vec<_>> = listing.map(|lines| lines.into_iter().map(instruction).collect());
     output::deliver(None, |out| {
         annotate::write_heading(&annotation, &notes, out)?;
         match &listing {
             Some(instructions) => annotate::write_instructions(&annotation, instructions, &sources, out),
             None => annotate::write_source(&annotation, &sources, out),
         }
-    })
-}
-
-/// Where to look for a file: at `path`, and then in each directory, with ever fewer of its leading components.
-fn places(path: &str, directories: &[PathBuf]) -> Vec<PathBuf> {
-    let tails =
-        [path.trim_start_matches('/')].into_iter().chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));
-    let below = directories.iter().flat_map(|directory| tails.clone().map(|tail| directory.join(tail)));
-    [PathBuf::from(path)].into_iter().chain(below).collect()
-}
-
-fn read_source(
-    profile: &Profile,
-    file: FileId,
-    directories: &[PathBuf],
-    notes: &mut Vec<String>,
-) -> Option<Vec<String>> {
-    let (path, stamp) = (&profile.files[file], profile.source_stamps.get(&file));
-    let found: Vec<_> = places(path, directories).iter().filter_map(|path| SourceFile::read(path).ok()).collect();
-    let source = found.iter().find(|source| stamp.is_none_or(|stamp| stamp.checksum == source.checksum()));
-    notes.extend(match (source, stamp) {
-        (None, _) if found.is_empty() => Some(format!("{path} can't be read; name its directory with --source-dir")),
-        (None, _) => Some(format!("{path} has changed since the recording, so its text is left out; record again")),
-        (Some(_), None) => Some(format!("{path} wasn't there during the recording, so it may be another version")),
-        (Some(_), Some(stamp)) => stamp.is_newer_than_code.then(|| {
-            format!("{path} had changed after the program was built, so lines may be off; rebuild and record again")
-        }),
-    });
-    Some(source?.lines().map(|line| profile::text(line).into()).collect())
-}
-
-fn find_binary(module: &Module, directories: &[PathBuf], locator: &mut Locator) -> Result<Arc<Binary>, String> {
-    if module.kind() != ModuleKind::File || module.path.starts_with('[') {
-        return Err(format!("the code of {} is in no file", module.name()));
-    }
-    let found: Vec<_> = places(&module.path, directories).iter().filter_map(|path| locator.open(path).ok()).collect();
-    let is_recorded =
-        |binary: &&Arc<Binary>| binary.file.build_id == module.build_id && binary.file.stamp() == module.stamp;
-    found.iter().find(is_recorded).cloned().ok_or_else(|| match found.is_empty() {
-        true => format!("{} can't be read; name its directory with --symbol-dir", module.path),
-        false => format!("{} has changed since the recording", module.path),
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::profile_file::DEFAULT_PROFILE;
+use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::selection::Selection;
 use super::{output, units};
 use crate::report::analysis::diff::{Comparison, Gate};
@@ -60,7 +60,8 @@ pub fn run(args: &Args) -> Result<u8> {
     if args.old.is_none() && !old.exists() {
         bail!("there is no {} to compare with; record twice, or name two profiles", old.display());
     }
-    let (profile, options, sides) = args.selection.load_sides(&old, std::slice::from_ref(&args.new), None)?;
+    let (profile, options, sides) =
+        args.selection.load_sides(&old, std::slice::from_ref(&args.new), None, Detail::default())?;
     limits::check_runs(&profile)?;
     let rows = args.rows.or((args.format != Format::Json).then_some(DEFAULT_ROWS)).filter(|&rows| rows > 0);
     let view = View::new(&profile, Options { rows, ..options });

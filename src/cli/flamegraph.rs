@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         Some(base) => args
             .selection
-            .load_sides(base, &args.files.paths(), args.by)
+            .load_sides(base, &args.files.paths(), args.by, Detail::default())
             .map(|(profile, options, sides)| (profile, options, Some(sides)))?,
         None => args
             .selection

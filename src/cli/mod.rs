@@ -1,8 +1,10 @@
 //! The command line: flags into settings, printing, and the exit code.
 
 mod annotate;
+mod browser;
 mod callers;
 mod cargo;
+mod code_files;
 mod counting;
 mod diff;
 mod doctor;
@@ -29,6 +31,7 @@ mod summary;
 mod target;
 mod top;
 mod units;
+mod view;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -54,6 +57,7 @@ Examples:
   pmcprof run ./prog ARGS          Profile a program and print its hottest functions
   pmcprof report --own             Show what each of your own functions costs
   pmcprof callers FUNC             Show who calls a function, and from which line
+  pmcprof view                     Explore the profile in a browser
   pmcprof flamegraph               Draw flamegraph.svg
   pmcprof annotate FUNC            Show the cost of each line of a function
   pmcprof diff                     Compare the last two profiles
@@ -78,6 +82,7 @@ enum Command {
     #[command(alias = "record")]
     Run(run::Args),
     Report(report::Args),
+    View(view::Args),
     Flamegraph(flamegraph::Args),
     Annotate(annotate::Args),
     Callers(callers::Args),
@@ -154,6 +159,7 @@ fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::Annotate(args) => annotate::run(&args).map(|()| 0),
         Command::Diff(args) => diff::run(&args),
         Command::Report(args) => report::run(&args).map(|()| 0),
+        Command::View(args) => view::run(&args).map(|()| 0),
         Command::Flamegraph(args) => flamegraph::run(&args).map(|()| 0),
         Command::Callers(args) => callers::run(&args).map(|()| 0),
     }

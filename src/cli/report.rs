@@ -8,6 +8,7 @@ use clap::builder::PossibleValue;
 use super::profile_file::{Detail, Files};
 use super::progress::Progress;
 use super::selection::Selection;
+use super::view::PageArgs;
 use super::{habits, output, say};
 use crate::report::analysis::groups::By;
 use crate::report::analysis::notes;
@@ -26,6 +27,7 @@ Examples:
   pmcprof report --format timeline           The phases of the run
   pmcprof report --format graph -n 10        The ten largest, with their callers and callees
   pmcprof report --focus parse --time 2s..   Only under parse, after the first two seconds
+  pmcprof report --format html -o prof.html  One file to explore and to share
   pmcprof report --format json a.out b.out   The sum of two profiles, for a script
   pmcprof report --format pprof -o cpu.pb.gz For pprof, Pyroscope or Parca")]
 pub struct Args {
@@ -46,6 +48,8 @@ pub struct Args {
     /// The library or executable that --format gmon describes [default: the program]
     #[arg(long, value_name = "NAME")]
     module: Option<String>,
+    #[command(flatten)]
+    page: PageArgs,
     #[command(flatten)]
     gprof: habits::GprofReport,
     #[command(flatten)]
@@ -80,6 +84,20 @@ fn write(args: &Args, format: &Format) -> Result<()> {
     if args.module.is_some() && !is_gmon {
         bail!("--module chooses what --format gmon describes; for other formats, use --by module");
     }
+    let write = match format.writer {
+        Writer::Html if args.by.is_some() || args.rows.is_some() => {
+            bail!("the page has all rows, and its own choice of process and thread; leave out --by and -n")
+        }
+        Writer::Html if output::goes_to_terminal(path) => {
+            bail!("the page is for a browser; name a file with -o, or use `pmcprof view`")
+        }
+        Writer::Html => return args.page.write(&args.files, &args.selection, path),
+        _ if args.page.is_given() => bail!(
+            "--base, --no-source, --source-dir and --symbol-dir are for --format html; in text, use `pmcprof diff` or `pmcprof annotate`"
+        ),
+        Writer::Stream(write) => Some(write),
+        Writer::Gmon => None,
+    };
     let screenful = match format.output {
         Output::BinaryExport if output::goes_to_terminal(path) => {
             bail!("this format is binary and can't go to a terminal; name a file with -o")
@@ -111,9 +129,9 @@ fn write(args: &Args, format: &Format) -> Result<()> {
     if matches!(format.output, Output::TextExport | Output::BinaryExport) {
         notes::texts(&view).iter().for_each(say);
     }
-    match format.writer {
-        Writer::Stream(write) => output::deliver(path, |out| write(&view, out)),
-        Writer::Gmon => write_gmon(&view, args.module.as_deref(), path),
+    match write {
+        Some(write) => output::deliver(path, |out| write(&view, out)),
+        None => write_gmon(&view, args.module.as_deref(), path),
     }
 }
 

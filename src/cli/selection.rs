@@ -100,9 +100,9 @@ impl Selection {
         old: &std::path::Path,
         new: &[PathBuf],
         by: Option<By>,
+        needs: Detail,
     ) -> Result<(Profile, Options, Sides)> {
-        let (mut sum, options) =
-            self.sum(&[&[old.to_owned()], new].concat(), Purpose::Comparing, by, Detail::default())?;
+        let (mut sum, options) = self.sum(&[&[old.to_owned()], new].concat(), Purpose::Comparing, by, needs)?;
         let sides = Sides::new(&mut sum.profile, sum.first_runs[1]);
         Ok((sum.profile, options, sides))
     }
@@ -150,6 +150,12 @@ impl Selection {
 
     pub fn names_event(&self) -> bool {
         self.event.is_some()
+    }
+
+    /// The flags that reshape stacks, by their names, if they are set.
+    pub fn switches(&self) -> Vec<&'static str> {
+        let all = [("own", self.own), ("collapse-recursion", self.collapse_recursion), ("no-inline", self.no_inline)];
+        all.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect()
     }
 
     /// For a command that is about one function, which is then never hidden.

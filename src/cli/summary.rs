@@ -72,6 +72,7 @@ pub fn suggest_next(view: &View<'_>, leads: &Leads, output: &Path, has_flamegrap
             .map(|function| format!("annotate {}", spelling(function)))
             .filter(|command| command.len() < WIDTH / 2),
         leads.libraries_dominate.then(|| "report --own".into()),
+        Some("view".into()),
         (!has_flamegraph).then(|| "flamegraph".into()),
         Some("report --format graph".into()),
     ];

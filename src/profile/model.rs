@@ -100,6 +100,8 @@ pub struct Profile {
     pub summaries: Table<EventId, EventSummary>,
     pub files: Table<FileId, String>,
     pub source_stamps: FxHashMap<FileId, SourceStamp>,
+    /// In a sum, the files that had another text in earlier runs, and the first run that their stamp holds for.
+    pub changed_sources: FxHashMap<FileId, RunId>,
     pub modules: Table<ModuleId, Module>,
     pub functions: Table<FunctionId, Function>,
     pub threads: Table<ThreadId, Thread>,
@@ -136,6 +138,7 @@ impl Default for Profile {
             summaries: Table::default(),
             files: Table::from_iter([String::new()]),
             source_stamps: FxHashMap::default(),
+            changed_sources: FxHashMap::default(),
             modules: Table::default(),
             functions: Table::default(),
             threads: Table::default(),

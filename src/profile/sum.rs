@@ -180,7 +180,12 @@ impl Profile {
     fn add_code(&mut self, part: &Profile, ids: &IdMap) {
         let (modules, locations, first_frame) = (self.modules.len(), self.locations.len(), self.frames.len() as u32);
         self.modules.extend_from_slice(&part.modules);
-        self.source_stamps.extend(part.source_stamps.iter().map(|(&file, &stamp)| (ids.files[file], stamp)));
+        for (&file, &stamp) in &part.source_stamps {
+            let earlier = self.source_stamps.insert(ids.files[file], stamp);
+            if earlier.is_some_and(|earlier| earlier.checksum != stamp.checksum) {
+                self.changed_sources.insert(ids.files[file], self.runs.next_id());
+            }
+        }
         for (own, function) in part.functions.entries() {
             let (module, file) = (shifted(function.module, modules), ids.files[function.file]);
             self.functions[ids.functions[own]] = Function { module, file, ..function.clone() };

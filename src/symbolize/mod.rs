@@ -24,7 +24,7 @@ mod locate;
 mod names;
 mod panics;
 
-pub use disasm::{ListingLine, OptimizationCheck, entries, listing};
+pub use disasm::{ListingRequest, OptimizationCheck, entries, listings};
 pub use elf::{SectionData, Symbol};
 pub use frame::{Frame, SourceLine};
 pub use jit::{JitFunction, JitSymbols, JitUpdate};

@@ -82,7 +82,7 @@ fn a_file_that_is_no_profile_is_called_what_it_is() {
         ("", "pmcprof run"),
         ("good --event nothing", "choose one of"),
     ] {
-        for command in ["report", "flamegraph"] {
+        for command in ["report", "flamegraph", "view"] {
             let finished = scratch.try_sh(&format!("pmcprof {command} {arguments}"));
             assert_eq!(
                 (finished.code, finished.stderr.lines().count()),

@@ -128,6 +128,8 @@ impl Scratch {
             .env("F", FIXTURES)
             // Cargo's would have each program's loader make hundreds of system calls.
             .env_remove("LD_LIBRARY_PATH")
+            // No test should open a window on the desktop of whoever runs it.
+            .envs(["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"].map(|name| (name, "")))
             .stdin(Stdio::null());
         if self.unprivileged {
             command.uid(NOBODY).gid(NOBODY).env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));

@@ -25,6 +25,8 @@ const ELAPSED_RESOLUTION: f64 = 1e6;
 pub struct Sides {
     pub old: Vec<RunId>,
     pub new: Vec<RunId>,
+    /// The first run of the new profile, even if it is left out.
+    pub first_new_run: RunId,
 }
 
 impl Sides {
@@ -42,7 +44,20 @@ impl Sides {
             }
             whole
         });
-        Self { old, new }
+        Self { old, new, first_new_run }
+    }
+
+    /// What single runs can't tell.
+    pub fn note(&self) -> Option<&'static str> {
+        match (self.old.len(), self.new.len()) {
+            (1, 1) => Some(
+                "single runs can't tell how much runs vary, so ± is only the sampling error; record both with --repeat 5",
+            ),
+            (1, _) | (_, 1) => Some(
+                "one profile has a single run, which is taken to vary as the other's do; record both with --repeat 5",
+            ),
+            _ => None,
+        }
     }
 }
 
@@ -168,16 +183,7 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        let spread = match (self.sides.old.len(), self.sides.new.len()) {
-            (1, 1) => Some(
-                "single runs can't tell how much runs vary, so ± is only the sampling error; record both with --repeat 5",
-            ),
-            (1, _) | (_, 1) => Some(
-                "one profile has a single run, which is taken to vary as the other's do; record both with --repeat 5",
-            ),
-            _ => None,
-        };
-        spread.map(String::from).into_iter().chain(notes::texts(self.view)).collect()
+        self.sides.note().map(String::from).into_iter().chain(notes::texts(self.view)).collect()
     }
 }
 
@@ -203,7 +209,7 @@ fn costs_by_run(view: &View<'_>) -> (CostsByRun, Table<RunId, Tally>) {
     (costs, totals)
 }
 
-fn elapsed_change(view: &View<'_>, sides: &Sides) -> Option<Change> {
+pub fn elapsed_change(view: &View<'_>, sides: &Sides) -> Option<Change> {
     let profile = view.profile;
     let side = |runs: &[RunId]| {
         let time = |&run: &RunId| profile.runs[run].elapsed_ns.filter(|&time| time > 0).map(|time| time as f64);

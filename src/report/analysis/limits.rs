@@ -25,6 +25,8 @@ pub enum TooLarge {
     Stacks,
     #[error("its functions times its runs are over a billion; record fewer runs")]
     Runs,
+    #[error("a browser can't hold it, even with one sample of each thread; narrow it with --time, --comm or --ignore")]
+    Page,
 }
 
 /// For each tally, the sum of `costs` over the locations of its stack.

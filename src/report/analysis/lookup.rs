@@ -73,6 +73,11 @@ impl<'a> Lookup<'a> {
         texts.find(finds_it).unwrap_or(full)
     }
 
+    /// For each closure or other body, the function that it is written in, if that was sampled too.
+    pub fn heads(&self) -> FxHashMap<FunctionId, FunctionId> {
+        self.heads_of_bodies(&self.sampled)
+    }
+
     fn advice(&self, text: &str) -> String {
         let names = self.sampled.iter().map(|&function| self.profile.functions[function].name.as_str());
         match &*search::similar(Query::new(text).name(), names) {

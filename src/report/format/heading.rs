@@ -92,6 +92,23 @@ pub fn idle_threads(view: &View<'_>) -> Option<String> {
     Some(format!("Idle, and left out: {} threads in {name} ({}{place}){others}", first.threads, first.kind.name()))
 }
 
+/// The lines about the run and its samples.
+pub fn figures(view: &View<'_>) -> Vec<String> {
+    let parallelism = waits::Parallelism::of(view).map(|waits::Parallelism { running, ready, waiting }| {
+        format!("On average, {running:.2} threads ran, {ready:.2} were ready without a CPU, and {waiting:.2} waited")
+    });
+    let samples = format!("{}; {}", measurement(view), quality(view));
+    run_figures(view).into_iter().chain([samples]).chain(parallelism).collect()
+}
+
+/// `Overall: 1.85 ±0.12 instructions per cycle`.
+pub fn overall_rates(view: &View<'_>) -> Option<String> {
+    let rates: Vec<_> =
+        ratios::all(view).iter().filter_map(|ratio| Some(ratio.describe(ratio.overall(view)?))).collect();
+    let overall = (!rates.is_empty()).then(|| rates.join(", ")).or_else(|| counted_cycles(view))?;
+    Some(format!("Overall: {}", printable(&overall)))
+}
+
 /// The lines that open every text format.
 pub fn heading(view: &View<'_>, title: &str) -> String {
     if let Some((by, whole)) = view.options.by.zip(view.whole) {
@@ -103,20 +120,12 @@ pub fn heading(view: &View<'_>, title: &str) -> String {
         );
     }
     let mut heading = format!("{title}: {}\n", command(view));
-    heading.extend(run_figures(view).map(|figures| figures + "\n"));
-    heading += &format!("{}; {}\n", measurement(view), quality(view));
-    heading.extend(waits::Parallelism::of(view).map(|waits::Parallelism { running, ready, waiting }| {
-        format!("On average, {running:.2} threads ran, {ready:.2} were ready without a CPU, and {waiting:.2} waited\n")
-    }));
+    heading.extend(figures(view).into_iter().map(|line| line + "\n"));
     heading.extend(idle_threads(view).map(|text| text + "; --idle includes them\n"));
     for other in view.other_measured() {
         heading += &format!("Also {}\n", other_measurement(view, other));
     }
-    let rates: Vec<_> =
-        ratios::all(view).iter().filter_map(|ratio| Some(ratio.describe(ratio.overall(view)?))).collect();
-    if let Some(overall) = (!rates.is_empty()).then(|| rates.join(", ")).or_else(|| counted_cycles(view)) {
-        heading += &format!("Overall: {}\n", printable(&overall));
-    }
+    heading.extend(overall_rates(view).map(|line| line + "\n"));
     for hint in hints::all(view) {
         heading += &format!("Hint: {hint}\n");
     }

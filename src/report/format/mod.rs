@@ -14,6 +14,7 @@ mod folded;
 pub mod gmon;
 mod graph;
 mod heading;
+pub mod html;
 pub mod json;
 mod json_waits;
 mod lines;
@@ -35,6 +36,7 @@ pub const FORMATS: &[spec::Format] = &[
     lines::FORMAT,
     timeline::FORMAT,
     waits::FORMAT,
+    html::FORMAT,
     folded::FORMAT,
     json::FORMAT,
     gmon::FORMAT,

@@ -38,6 +38,8 @@ pub enum Writer {
     Stream(fn(&View<'_>, &mut dyn Write) -> io::Result<()>),
     /// gmon.out takes `--module`, knows no inlined functions, and writes a second file.
     Gmon,
+    /// The page takes `--base`, and includes source files and instructions, which the caller reads.
+    Html,
 }
 
 /// How much has to be kept of the samples when a profile is read. Each level includes those before it.

@@ -29,19 +29,25 @@ fn range_without_symbol(name: &str, address: LinkAddress, sampled: &BTreeSet<Lin
         ..LinkAddress(last.0.saturating_add(BYTES_PAST_LAST_SAMPLE))
 }
 
-/// The code of the functions with these `names` in the symbols that hold the `sampled` addresses, which are in order.
-pub fn listing(
-    binary: &Arc<Binary>,
-    names: &[&str],
-    sampled: impl Iterator<Item = LinkAddress>,
-) -> io::Result<Vec<ListingLine>> {
-    catch_panic(|| list(binary, names, &sampled.collect()))
-        .map_err(|error| io::Error::other(format!("{}: {error}", binary.path.display())))?
+/// One function to list.
+pub struct ListingRequest<'a> {
+    /// Its name, and those of the bodies that are written in it.
+    pub names: Vec<&'a str>,
+    pub sampled: BTreeSet<LinkAddress>,
 }
 
-fn list(binary: &Arc<Binary>, names: &[&str], sampled: &BTreeSet<LinkAddress>) -> io::Result<Vec<ListingLine>> {
-    let storage = Storage::default();
-    let mut namer = Namer::new(binary.clone(), Depth::DebugInfo, &storage);
+/// For each request, the code of its functions in the symbols that hold its sampled addresses.
+pub fn listings(binary: &Arc<Binary>, requests: &[ListingRequest<'_>]) -> io::Result<Vec<Vec<ListingLine>>> {
+    let list_all = || {
+        let storage = Storage::default();
+        let mut namer = Namer::new(binary.clone(), Depth::DebugInfo, &storage);
+        requests.iter().map(|request| list(binary, &mut namer, request)).collect()
+    };
+    catch_panic(list_all).map_err(|error| io::Error::other(format!("{}: {error}", binary.path.display())))?
+}
+
+fn list(binary: &Binary, namer: &mut Namer<'_>, request: &ListingRequest<'_>) -> io::Result<Vec<ListingLine>> {
+    let ListingRequest { names, sampled } = request;
     let mut lines: Vec<ListingLine> = Vec::new();
     let mut done = LinkAddress(0);
     for &address in sampled {

@@ -5,5 +5,5 @@ pub mod entries;
 mod listing;
 mod optimization;
 
-pub use listing::{ListingLine, listing};
+pub use listing::{ListingRequest, listings};
 pub use optimization::OptimizationCheck;

@@ -65,7 +65,7 @@ pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Resu
         if view.event().is_time() { ("µs".into(), 1e-3) } else { (printable(&view.event().name).into(), 1.0) };
     let (lines, legend) = match style.difference {
         None => (lines::plain(&shaped(&view.tree)?, &names, view.options.sort)?, &[OWN, LIBRARY, KERNEL][..]),
-        Some(Sides { old, new }) => {
+        Some(Sides { old, new, .. }) => {
             // inferno gets the percentage of a difference wrong under any other factor.
             let factor = std::mem::replace(&mut options.factor, 1.0);
             let [old, new] = [old, new].map(|runs| -> io::Result<_> {

@@ -1,0 +1,152 @@
+// What the side pane shows until a function is selected: the answer, as far as the profile has one.
+
+import { changeText, relativeText, verdictTag } from "./changes.js";
+import { el, withArrowKeys } from "./dom.js";
+import { amountAndShare, amountOf, functionButton, remark, shareBar } from "./parts.js";
+import { waitEntry, waitsIn } from "./waits.js";
+import { jointCost } from "../analysis/annotation.js";
+import { cached } from "../analysis/cached.js";
+import { ownFunctions } from "../analysis/own_costs.js";
+import { verdictOf } from "../analysis/statistics.js";
+import { counted, share } from "../text.js";
+
+/** @import { Changes } from "../analysis/changes.js" */
+/** @import { Change } from "../data.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Page } from "./parts.js" */
+
+const MOST_ROWS = 12;
+const MOST_WAITS = 3;
+const MOST_MATCHES = 50;
+/** Less would show as 0.0%. */
+const LEAST_SHARE = 0.0005;
+
+const ownFunctionsIn = cached(ownFunctions);
+
+/**
+ * @param {string} title
+ * @param {string} explanation
+ * @param {HTMLElement[]} entries
+ */
+function ranking(title, explanation, entries) {
+    return [
+        el("h2", {}, title),
+        remark(explanation),
+        withArrowKeys(el("ol", { class: "ranking", "aria-label": title }, entries)),
+    ];
+}
+
+/**
+ * @param {Page} page
+ * @param {number} fn
+ * @param {number} weight
+ * @param {Child[]} detail
+ */
+function entry(page, fn, weight, ...detail) {
+    const text = el(
+        "div",
+        {},
+        el("div", { class: "headline" }, functionButton(page, fn)),
+        el("div", { class: "detail" }, amountOf(page.selection, weight), detail),
+    );
+    return el("li", { "data-weight": weight }, shareBar(share(weight, page.selection.total.weight)), text);
+}
+
+/** @param {Page} page */
+function hottest(page) {
+    const { profile, selection } = page;
+    const own = ownFunctionsIn(selection).filter(({ weight }) => weight >= LEAST_SHARE * selection.total.weight);
+    if (own.length === 0 && selection.event.isWall) return [];
+    if (own.length === 0) {
+        const { self } = selection.costs();
+        const busy = [...self.keys()].filter((fn) => self[fn] > 0).sort((a, b) => self[b] - self[a]);
+        const entries = busy
+            .slice(0, MOST_ROWS)
+            .map((fn) => entry(page, fn, self[fn], ` in ${profile.functions[fn].module}`));
+        return ranking("Hottest functions", "By their self cost. None of your own code leads to them.", entries);
+    }
+    const entries = own.slice(0, MOST_ROWS).map(({ fn, weight, hottest }) => {
+        const [place, through] = [profile.place(profile.frames[hottest.frame]), profile.functions[hottest.through]];
+        return entry(
+            page,
+            fn,
+            weight,
+            place && ", most at ",
+            place && el("code", {}, place),
+            through && " in ",
+            through && el("code", { title: through.fullName }, through.plainName),
+        );
+    });
+    const explanation = `Each with the libraries that it calls${selection.event.isWall ? ", while running" : ""}.`;
+    return ranking("Your hottest functions", explanation, entries);
+}
+
+/** @param {Page} page */
+function longestWaits(page) {
+    const waits = waitsIn(page.selection)
+        .slice(0, MOST_WAITS)
+        .filter(({ weight }) => weight >= 0.01 * page.selection.total.weight);
+    return waits.length > 0
+        ? ranking(
+              "Longest waits",
+              "",
+              waits.map((wait) => waitEntry(page, wait, true)),
+          )
+        : [];
+}
+
+/**
+ * @param {Page} page
+ * @param {boolean[]} matches
+ */
+function found(page, matches) {
+    const [{ selection, profile }, { total }] = [page, page.selection.costs()];
+    const all = [...total.keys()].filter((fn) => total[fn] > 0 && matches[fn]).sort((a, b) => total[b] - total[a]);
+    const explanation = `In their stacks: ${amountAndShare(selection, jointCost(selection, (fn) => matches[fn]).total)}. Each with what it calls.`;
+    const entries = all
+        .slice(0, MOST_MATCHES)
+        .map((fn) => entry(page, fn, total[fn], ` in ${profile.functions[fn].module}`));
+    return ranking(
+        `${counted(all.length, "function")} found`,
+        all.length > 0 ? explanation : "Search looks in names, modules and file names.",
+        entries,
+    );
+}
+
+/**
+ * @param {Page} page
+ * @param {Changes} changes
+ */
+function changed(page, { total, elapsed, functions }) {
+    /** @type {(name: Child, change: Change) => HTMLElement} */
+    const row = (name, change) => {
+        const detail = el("div", { class: "detail" }, changeText(page.selection.event, change));
+        const figures = { "data-old": change.old, "data-new": change.new, "data-margin": change.margin };
+        return el(
+            "li",
+            figures,
+            el("span", { class: "relative" }, relativeText(change)),
+            el("div", {}, el("div", { class: "headline" }, verdictTag(change), name), detail),
+        );
+    };
+    const real = functions.filter((change) => verdictOf(change) !== "noise");
+    const worse = real.filter((change) => verdictOf(change) === "worse").length;
+    const conclusion =
+        real.length > 0
+            ? `By ${page.cost} cost, ${counted(worse, "function")} got worse and ${real.length - worse} better.`
+            : "No function has surely changed.";
+    return [
+        ...ranking("Per run", "", [row("Total", total), ...(elapsed ? [row("Elapsed time", elapsed)] : [])]),
+        ...ranking(
+            "Real changes",
+            conclusion,
+            real.slice(0, MOST_ROWS).map((change) => row(functionButton(page, change.fn), change)),
+        ),
+    ];
+}
+
+/** @param {Page} page */
+export function overview(page) {
+    if (page.matches) return found(page, page.matches);
+    return page.changes ? changed(page, page.changes) : [...longestWaits(page), ...hottest(page)];
+}
