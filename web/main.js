@@ -8,7 +8,7 @@ import { selector } from "./analysis/selection.js";
 import { unpack } from "./data.js";
 import { fragmentOf, parseState } from "./state.js";
 import { el, fill, keepingFocus } from "./views/dom.js";
-import { filterBar } from "./views/filters.js";
+import { filterBar } from "./views/filter_bar.js";
 import { headerView } from "./views/header.js";
 import { mainPane } from "./views/main_pane.js";
 import { sidePane } from "./views/side_pane.js";
@@ -40,7 +40,7 @@ function show(profile) {
     const draw = () => {
         const selection = select(state);
         const cost = (state.cost || profile.about.sort) === "total" ? "total" : "self";
-        const fn = profile.byKey.get(state.function) ?? -1;
+        const fn = profile.find(state.function);
         const matches = search(state.search.trim(), profile.functions.length);
         /** @type {Page} */
         const page = { profile, state, selection, fn, matches, cost, changes: compare(selection, cost), go };

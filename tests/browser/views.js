@@ -14,7 +14,7 @@ async function withTheMouse(page) {
     assert.match(hottest[0], /app::clear\(long\)\n8,000, most at owners\.cpp:14 in .*memset/);
     assert.match(await page.locator(".header").innerText(), /owners spike[^]*samples of page-faults/);
 
-    await page.getByRole("button", { name: "app::clear(long)" }).click();
+    await page.getByRole("button", { name: "app::clear(long)" }).first().click();
     assert.match(await page.locator(".hottest").innerText(), /100\.0%\s+14\s+memset\(.*IN LIBC/);
     assert.match(await page.locator(".flame .status").innerText(), /^8,000, .*: app::clear\(long\) in owners$/);
     await page.getByRole("tab", { name: "Instructions" }).click();

@@ -72,7 +72,7 @@ fn it_has_the_command_lines_waits_and_holders() {
     scratch.sh("pmcprof run --wall sh -c './locks mutex; ./waits kinds'");
     assert_same_figures(
         &scratch,
-        &["", "own=1", "time=0.2s..0.9s&no-inline=1", "comm=locks&root=main", "focus=waiting"],
+        &["", "own=1", "time=0.2s..0.9s&no-inline=1", "comm=locks&root=waiter", "focus=waiting"],
     );
     assert_contains(&run(&scratch, "text", &["page.html", "comm=locks&view=waits"]), "% held by ");
 

@@ -50,8 +50,8 @@ export class Profile {
 
         /** @type {Map<string, number>} */
         this.namesakes = new Map();
-        this.functions.forEach((fn) => addTo(this.namesakes, fn.name, 1));
-        this.byKey = new Map(this.functions.map((_, fn) => [this.keyOf(fn), fn]));
+        this.functions.filter(isCode).forEach((func) => addTo(this.namesakes, func.name, 1));
+        this.byKey = new Map(this.functions.flatMap((func, fn) => (isCode(func) ? [[this.keyOf(fn), fn]] : [])));
         /** @type {Map<string, number>} */
         this.markers = new Map();
     }
@@ -63,6 +63,27 @@ export class Profile {
     keyOf(fn) {
         const { name, module } = this.functions[fn];
         return (this.namesakes.get(name) ?? 0) > 1 ? `${module}:${name}` : name;
+    }
+
+    /**
+     * The functions that a link or a reader may mean: one by its key, or else any by its name, with or without its scopes.
+     * @param {string} text
+     */
+    named(text) {
+        const exact = this.byKey.get(text);
+        if (exact !== undefined || text === "") return exact === undefined ? [] : [exact];
+        const fits = (/** @type {Func} */ { name, fullName, plainName }) =>
+            name === text || fullName === text || `::${plainName}`.endsWith(`::${text}`);
+        return [...this.functions.keys()].filter((fn) => isCode(this.functions[fn]) && fits(this.functions[fn]));
+    }
+
+    /**
+     * The one function that `text` means, or -1.
+     * @param {string} text
+     */
+    find(text) {
+        const all = this.named(text);
+        return all.length === 1 ? all[0] : -1;
     }
 
     /**

@@ -156,7 +156,7 @@ export function selector(profile) {
     );
     const select = cached((/** @type {string} */ json) => {
         const state = /** @type {State} */ (JSON.parse(json));
-        const [root, withInlined] = [profile.byKey.get(state.root) ?? -1, !state["no-inline"]];
+        const [root, withInlined] = [profile.find(state.root), !state["no-inline"]];
         const shape = { withInlined, root, hide: state.hide, own: Boolean(state.own) };
         const filter = {
             threads: Uint8Array.from(profile.threads.map(threadTest(state.pid, state.tid, state.comm)), Number),

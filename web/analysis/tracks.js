@@ -12,6 +12,7 @@ import { nearestWhere } from "./tree.js";
 
 /** A slice has a weight for each of these. */
 export const LAYERS = /** @type {const} */ (["selected", "running", "ready", "waiting"]);
+const [SELECTED, RUNNING, READY, WAITING] = LAYERS.keys();
 
 /**
  * The threads that ran most come first.
@@ -49,40 +50,64 @@ export function loadsOf(selection, tracks, { span, slices, fn }) {
     const [rowSize, rowOf] = [slices * LAYERS.length, new Int32Array(profile.threads.length)];
     tracks.forEach((track, at) => track.entries.forEach((entry) => (rowOf[entry] = (at + 1) * rowSize)));
     const loads = new Float64Array((tracks.length + 1) * rowSize);
-    const isInSum = profile.threads.map(({ run }, entry) => choice.threads[entry] && selection.hasRun(run));
+    const isInSum = profile.threads.map(({ run }, entry) => choice.threads[entry] > 0 && selection.hasRun(run));
     const isLeftOut = profile.labels.map((label) => label.isIdle && !choice.withIdle);
-    const layerOf = profile.siteFunction.map((fn) =>
-        Math.max(
-            1,
-            LAYERS.findIndex((layer) => layer === profile.functions[fn].kind),
-        ),
+    const layers = profile.functions.map(({ kind }) =>
+        kind === "waiting" ? WAITING : kind === "ready" ? READY : RUNNING,
     );
-    const inside =
-        fn < 0
-            ? null
-            : nearestWhere(
-                  trees.sites,
-                  profile.sitesWhere((_, other) => other === fn),
-              );
+    const layerOf = profile.siteFunction.map((fn) => layers[fn]);
+    const isSelected = profile.sitesWhere((_, other) => other === fn);
+    const inside = fn < 0 ? null : nearestWhere(trees.sites, isSelected);
+    const lives = profile.threads.map(() => ({ first: slices, end: 0, isInSum: false }));
     const [{ nodeOf, item }, { stacks }, { isTime }] = [trees.sites, choice, selection.event];
     const perMicrosecond = slices / (span[1] - span[0]);
     const [first, end] = span.map((edge) => firstSampleFrom(profile, edge));
     for (let sample = first; sample < end; sample++) {
         if (event[sample] !== eventId || (stacks && !stacks[stack[sample]])) continue;
         const node = nodeOf[stack[sample]];
-        const layer = inside?.[node] ? 0 : node === 0 ? 1 : layerOf[item[node]];
+        const layer = inside?.[node] ? SELECTED : node === 0 ? RUNNING : layerOf[item[node]];
         const row = rowOf[thread[sample]];
         const adds = isInSum[thread[sample]] && !(profile.hasWaits && isLeftOut[label[sample]]);
         // A sample of a clock stands for a stretch of time, which may be longer than a slice.
         const middle = (time[sample] - span[0]) * perMicrosecond;
         const reach = Math.max(1e-6, isTime ? (weight[sample] / 2000) * perMicrosecond : 0);
-        for (let slice = Math.max(0, Math.floor(middle - reach)); slice < slices && slice < middle + reach; slice++) {
-            const part =
-                (weight[sample] * (Math.min(slice + 1, middle + reach) - Math.max(slice, middle - reach))) /
-                (2 * reach);
+        const [from, to] = [middle - reach, middle + reach];
+        const life = lives[thread[sample]];
+        life.first = Math.min(life.first, Math.max(0, Math.round(from)));
+        life.end = Math.max(life.end, Math.min(slices, Math.round(to)));
+        life.isInSum ||= adds;
+        for (let slice = Math.max(0, Math.floor(from)); slice < slices && slice < to; slice++) {
+            const part = (weight[sample] * (Math.min(slice + 1, to) - Math.max(slice, from))) / (to - from);
             if (adds) loads[slice * LAYERS.length + layer] += part;
             if (row) loads[row + slice * LAYERS.length + layer] += part;
         }
     }
-    return Array.from({ length: tracks.length + 1 }, (_, row) => loads.subarray(row * rowSize, (row + 1) * rowSize));
+    const rows = Array.from({ length: tracks.length + 1 }, (_, row) =>
+        loads.subarray(row * rowSize, (row + 1) * rowSize),
+    );
+    if (selection.event.isWall && !stacks) {
+        const livesIn = (/** @type {Track} */ track) => track.entries.map((entry) => lives[entry]);
+        const byRow = [lives.filter((life) => life.isInSum), ...tracks.map(livesIn)];
+        rows.forEach((row, at) => fillWithWaiting(row, byRow[at], 1000 / perMicrosecond));
+    }
+    return rows;
+}
+
+/**
+ * A thread that lives and does nothing else waits. Drawing that is truer than the waits' samples, which come in lumps.
+ * @param {Float64Array} loads
+ * @param {{ first: number, end: number }[]} lives In slices.
+ * @param {number} length Of a slice, in nanoseconds.
+ */
+function fillWithWaiting(loads, lives, length) {
+    const births = new Int32Array(loads.length / LAYERS.length + 1);
+    for (const { first, end } of lives.filter(({ first, end }) => first < end)) {
+        births[first]++;
+        births[end]--;
+    }
+    for (let [slice, alive] = [0, 0]; slice < births.length - 1; slice++) {
+        const layers = loads.subarray(slice * LAYERS.length);
+        alive += births[slice];
+        layers[WAITING] = Math.max(0, alive * length - layers[SELECTED] - layers[RUNNING] - layers[READY]);
+    }
 }

@@ -13,6 +13,20 @@ import { isCode } from "../analysis/profile.js";
 /** @import { Page } from "./parts.js" */
 
 const HELP = "Click to select, double-click to zoom. Arrow keys move, Enter zooms in, Backspace out.";
+const ROWS_ABOVE = 3;
+
+/** @type {[string, string][]} */
+const KINDS = [
+    ["own-0", "your code"],
+    ["library-0", "libraries"],
+    ["kernel-0", "kernel"],
+];
+/** @type {[string, string][]} */
+const VERDICTS = [
+    ["worse", "▲ worse"],
+    ["better", "▼ better"],
+    ["noise", "within noise"],
+];
 
 export class FlameGraph {
     canvas = el("canvas", { tabindex: 0, role: "application", "aria-label": `Flame graph. ${HELP}` });
@@ -32,6 +46,7 @@ export class FlameGraph {
      */
     constructor(page, isBottomUp) {
         this.page = page;
+        this.trees = page.selection.trees;
         this.isBottomUp = isBottomUp;
         /** @type {Boxes} */
         this.boxes = this.layOut(page.selection, page.state.zoom);
@@ -105,50 +120,50 @@ export class FlameGraph {
 
     /** @param {Page} page */
     update(page) {
-        const [before, { go, changes, profile }] = [this.boxes, page];
+        const before = this.page === page ? null : this.boxes;
         [this.page, this.boxes] = [page, this.layOut(page.selection, page.state.zoom)];
         const { rows, zoomed } = this.boxes;
         this.sheet.style.height = `${rows.length * ROW_HEIGHT}px`;
-        if (before !== this.boxes) {
-            const [path, depth] = this.cursor ? [pathOf(this.cursor), this.cursor.depth] : ["", -1];
-            [this.cursor, this.hovered] = [
-                rows[depth]?.find((box) => box.fn === this.cursor?.fn && pathOf(box) === path) ?? null,
-                null,
-            ];
+        if (before?.zoomed.depth !== zoomed.depth || this.trees !== page.selection.trees) {
+            this.scroller.scrollTop = this.firstRow() * ROW_HEIGHT;
         }
-        const func = this.cursor && profile.functions[this.cursor.fn];
-        if (func && isCode(func) ? this.cursor?.fn !== page.fn : page.fn >= 0) {
-            // Another view has selected a function, so its widest box is shown.
-            const own = rows.flat().filter((box) => box.fn === page.fn && box.parent);
-            this.cursor = own.reduce(
-                (/** @type {Box | null} */ widest, box) => (widest && widest.width >= box.width ? widest : box),
-                null,
-            );
-            if (this.cursor) this.scrollTo(this.cursor.depth);
-        }
-        if (before.zoomed.depth !== zoomed.depth) this.scroller.scrollTop = Math.max(0, zoomed.depth - 3) * ROW_HEIGHT;
-        const hasKernel = profile.functions.some((func) => func.kind === "kernel");
-        /** @type {[string, string][]} */
-        const kinds = [
-            ["own-0", "your code"],
-            ["library-0", "libraries"],
-            ["kernel-0", "kernel"],
-        ];
+        this.trees = page.selection.trees;
+        this.followSelection(before !== this.boxes);
+        const hasKernel = page.profile.functions.some((func) => func.kind === "kernel");
         fill(
             this.actions,
             this.cursor && this.cursor !== zoomed && button({}, () => this.zoomTo(this.cursor), "Zoom in"),
-            zoomed.parent && button({}, () => go({ zoom: "" }), "Zoom out"),
-            legend(
-                changes
-                    ? [
-                          ["worse", "▲ worse"],
-                          ["better", "▼ better"],
-                          ["noise", "within noise"],
-                      ]
-                    : kinds.slice(0, hasKernel ? 3 : 2),
-            ),
+            zoomed.parent && button({}, () => page.go({ zoom: "" }), "Zoom out"),
+            legend(page.changes ? VERDICTS : KINDS.slice(0, hasKernel ? 3 : 2)),
         );
         this.paint();
+    }
+
+    /** The row to show at the top. A runtime's start-up can be deep enough to push the user's code out of view. */
+    firstRow() {
+        const { rows, zoomed } = this.boxes;
+        if (zoomed.parent || this.isBottomUp) return Math.max(0, zoomed.depth - ROWS_ABOVE);
+        const ownWidth = (/** @type {Box} */ box) =>
+            this.page.profile.functions[box.fn]?.kind === "own" ? box.width : 0;
+        const first = rows.findIndex((row) => row.reduce((sum, box) => sum + ownWidth(box), 0) > 0.3);
+        return first > 3 * ROWS_ABOVE ? first - ROWS_ABOVE : 0;
+    }
+
+    /**
+     * Keeps the cursor on its box, or moves it to the widest box of a function that another view has selected.
+     * @param {boolean} hasNewBoxes
+     */
+    followSelection(hasNewBoxes) {
+        const [{ rows }, { profile, fn }, old] = [this.boxes, this.page, this.cursor];
+        if (hasNewBoxes) this.hovered = null;
+        if (hasNewBoxes && old) {
+            this.cursor = rows[old.depth]?.find((box) => box.fn === old.fn && pathOf(box) === pathOf(old)) ?? null;
+        }
+        const func = this.cursor && profile.functions[this.cursor.fn];
+        if (fn === (func && isCode(func) ? this.cursor?.fn : -1)) return;
+        const boxes = rows.flat().filter((box) => box.fn === fn && box.parent);
+        this.cursor = boxes.sort((a, b) => b.width - a.width)[0] ?? null;
+        if (this.cursor) this.scrollTo(this.cursor.depth);
     }
 
     paint() {

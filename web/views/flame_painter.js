@@ -20,7 +20,11 @@ function labelOf({ name, plainName }, room) {
     if (name.length <= room) return name;
     let label = plainName;
     while (label.length > room && label.includes("::")) label = label.slice(label.indexOf("::") + 2);
-    return label.length <= room ? label : `${label.slice(0, room - 1)}…`;
+    if (label.length > room) return `${label.slice(0, room - 1)}…`;
+    // A bare `run` says less than the end of its class's name does.
+    return label !== plainName && !label.includes("::") && label.length + 6 < room
+        ? `…${plainName.slice(1 - room)}`
+        : label;
 }
 
 /**

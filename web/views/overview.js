@@ -18,8 +18,9 @@ import { counted, share } from "../text.js";
 const MOST_ROWS = 12;
 const MOST_WAITS = 3;
 const MOST_MATCHES = 50;
-/** Less would show as 0.0%. */
-const LEAST_SHARE = 0.0005;
+/** Of the time spent running: what is worth a row, and what the user's code needs in order to come first. */
+const LEAST_SHARE = 0.002;
+const LEAST_OWN_SHARE = 0.25;
 
 const ownFunctionsIn = cached(ownFunctions);
 
@@ -53,18 +54,25 @@ function entry(page, fn, weight, ...detail) {
 }
 
 /** @param {Page} page */
+function hottestAnywhere(page) {
+    const { self } = page.selection.costs();
+    const offCpu = page.selection.event.isWall ? page.selection.offCpuCosts() : [];
+    const running = self.map((weight, fn) => offCpu.reduce((rest, costs) => rest - costs.self[fn], weight));
+    const busy = [...running.keys()].filter((fn) => running[fn] > 0).sort((a, b) => running[b] - running[a]);
+    const entries = busy
+        .slice(0, MOST_ROWS)
+        .map((fn) => entry(page, fn, running[fn], ` in ${page.profile.functions[fn].module}`));
+    return {
+        weight: running.reduce((sum, weight) => sum + weight, 0),
+        list: busy.length > 0 ? ranking("Hottest functions in all code", "By their self cost.", entries) : [],
+    };
+}
+
+/** @param {Page} page */
 function hottest(page) {
     const { profile, selection } = page;
-    const own = ownFunctionsIn(selection).filter(({ weight }) => weight >= LEAST_SHARE * selection.total.weight);
-    if (own.length === 0 && selection.event.isWall) return [];
-    if (own.length === 0) {
-        const { self } = selection.costs();
-        const busy = [...self.keys()].filter((fn) => self[fn] > 0).sort((a, b) => self[b] - self[a]);
-        const entries = busy
-            .slice(0, MOST_ROWS)
-            .map((fn) => entry(page, fn, self[fn], ` in ${profile.functions[fn].module}`));
-        return ranking("Hottest functions", "By their self cost. None of your own code leads to them.", entries);
-    }
+    const [all, anywhere] = [ownFunctionsIn(selection), hottestAnywhere(page)];
+    const own = all.filter(({ weight }) => weight >= LEAST_SHARE * anywhere.weight);
     const entries = own.slice(0, MOST_ROWS).map(({ fn, weight, hottest }) => {
         const [place, through] = [profile.place(profile.frames[hottest.frame]), profile.functions[hottest.through]];
         return entry(
@@ -78,7 +86,10 @@ function hottest(page) {
         );
     });
     const explanation = `Each with the libraries that it calls${selection.event.isWall ? ", while running" : ""}.`;
-    return ranking("Your hottest functions", explanation, entries);
+    const list = own.length > 0 ? ranking("Your hottest functions", explanation, entries) : [];
+    // In an installed program, little or nothing is reached from the user's code.
+    const isTelling = all.reduce((sum, { weight }) => sum + weight, 0) >= LEAST_OWN_SHARE * anywhere.weight;
+    return isTelling ? [...list, ...anywhere.list] : [...anywhere.list, ...list];
 }
 
 /** @param {Page} page */

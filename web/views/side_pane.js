@@ -3,7 +3,7 @@
 import { callersPane } from "./callers.js";
 import { changeText, verdictTag } from "./changes.js";
 import { button, el, fill, reveal } from "./dom.js";
-import { addFilter, FILTER_KINDS } from "./filters.js";
+import { addFilter, FILTER_KINDS } from "./filter_form.js";
 import { instructionsPane } from "./instructions.js";
 import { overview } from "./overview.js";
 import { amountAndShare, remark } from "./parts.js";

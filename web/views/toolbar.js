@@ -1,7 +1,7 @@
 // Search, and the choice of event, process, thread and shape.
 
 import { el, fill } from "./dom.js";
-import { filterForm } from "./filters.js";
+import { filterForm } from "./filter_form.js";
 import { entryOf } from "../analysis/cached.js";
 
 /** @import { Profile } from "../analysis/profile.js" */

@@ -19,7 +19,7 @@ const MODULES: &[(&str, &str)] = &web![
     "analysis/reshape.js" "analysis/costs.js" "analysis/picking.js" "analysis/selection.js" "analysis/own_costs.js"
     "analysis/annotation.js" "analysis/calls.js" "analysis/callers.js" "analysis/waits.js" "analysis/statistics.js"
     "analysis/changes.js" "analysis/boxes.js" "analysis/tracks.js"
-    "views/dom.js" "views/parts.js" "views/canvas.js" "views/table.js" "views/tabs.js" "views/header.js" "views/filters.js"
+    "views/dom.js" "views/parts.js" "views/canvas.js" "views/table.js" "views/tabs.js" "views/header.js" "views/filter_form.js" "views/filter_bar.js"
     "views/toolbar.js" "views/timeline.js" "views/flame_painter.js" "views/flame.js" "views/functions.js"
     "views/waits.js" "views/changes.js" "views/overview.js" "views/callers.js" "views/source.js"
     "views/instructions.js" "views/side_pane.js" "views/main_pane.js"

@@ -1,9 +1,9 @@
-// The filters that are in force, each of which can be taken back, and the form that adds one.
+// The filters that are in force, each of which can be taken back.
 
 import { button, el, fill } from "./dom.js";
+import { FILTER_KINDS, whyNoFunction, whyNoMatch } from "./filter_form.js";
 import { amountOf } from "./parts.js";
-import { compiled, matcher, patternLabel, searcher } from "../analysis/patterns.js";
-import { isCode } from "../analysis/profile.js";
+import { matcher, patternLabel } from "../analysis/patterns.js";
 import { tallyOf } from "../analysis/selection.js";
 import { cached } from "../analysis/cached.js";
 import { flagsOf, parseRange, withoutFilters } from "../state.js";
@@ -11,103 +11,17 @@ import { counted, percent, share } from "../text.js";
 
 /** @import { Profile } from "../analysis/profile.js" */
 /** @import { Selection } from "../analysis/selection.js" */
-/** @import { PatternKey } from "../state.js" */
 /** @import { Page, View } from "./parts.js" */
-
-/** @type {[PatternKey | "root", string, string][]} */
-export const FILTER_KINDS = [
-    ["focus", "Focus", "Keep only the stacks that have the function"],
-    ["root", "Root", "Keep only the stacks that have the function, and start them there"],
-    ["hide", "Hide", "Leave the function out, and give its cost to its callers"],
-    ["ignore", "Ignore", "Drop the stacks that have the function"],
-];
-
-/**
- * @param {Page} page
- * @param {PatternKey | "root"} key
- * @param {string} value
- */
-export function addFilter({ state, go }, key, value) {
-    go({ ...(key === "root" ? { root: value } : { [key]: [...new Set([...state[key], value])] }), zoom: "" });
-}
-
-/** @returns {View} */
-export function filterForm() {
-    const kind = el(
-        "select",
-        { "aria-label": "Kind of filter" },
-        FILTER_KINDS.map(([key, label]) => el("option", { value: key }, label)),
-    );
-    const input = el("input", {
-        "aria-label": "Regular expression",
-        placeholder: "Regular expression",
-        required: true,
-        spellcheck: "false",
-    });
-    const help = el("p", { class: "remark" }, FILTER_KINDS[0][2]);
-    const form = el("form", {}, kind, input, el("button", {}, "Add"), help);
-    const summary = el("summary", {}, "Add a filter");
-    const element = el("details", { class: "menu" }, summary, form);
-    /** @type {Page} */
-    let page;
-    const add = () => {
-        const [[key], text, { functions, files }] = [
-            FILTER_KINDS[kind.selectedIndex],
-            input.value.trim(),
-            page.profile,
-        ];
-        const fitting = (/** @type {(func: (typeof functions)[0]) => boolean} */ test) =>
-            [...functions.keys()].filter((fn) => isCode(functions[fn]) && test(functions[fn]));
-        const named = fitting((func) => [func.name, func.fullName, func.plainName].includes(text));
-        const roots = named.length > 0 ? named : fitting(searcher(text, files));
-        if (key === "root" && roots.length !== 1)
-            return `${counted(roots.length, "function")} fit; select one, and press its Root button.`;
-        if (key !== "root" && !compiled(text) && named.length === 0)
-            return "It is not a regular expression; put \\ before any of ()[]*+? in a name.";
-        [element.open, input.value] = [false, ""];
-        summary.focus();
-        addFilter(page, key, key === "root" ? page.profile.keyOf(roots[0]) : text);
-        return "";
-    };
-    form.addEventListener("submit", (event) => {
-        event.preventDefault();
-        input.setCustomValidity(add());
-        if (element.open) input.reportValidity();
-    });
-    form.addEventListener("input", () => {
-        input.setCustomValidity("");
-        help.textContent = FILTER_KINDS[kind.selectedIndex][2];
-        input.placeholder = kind.value === "root" ? "Function" : "Regular expression";
-    });
-    element.addEventListener("toggle", () => element.open && input.focus());
-    element.addEventListener("keydown", (event) => {
-        if (event.key !== "Escape" || !element.open) return;
-        event.stopPropagation();
-        element.open = false;
-        summary.focus();
-    });
-    return { element, update: (now) => (page = now) };
-}
 
 /**
  * What is wrong with the choices, as when a link was made for another profile.
  * @param {Page} page
  */
 function problems({ profile, state, selection }) {
-    const patterns = [...state.focus, ...state.ignore, ...state.hide].filter(
-        (pattern) => !profile.functions.some(matcher([pattern])),
-    );
-    const whyNot = (/** @type {string} */ pattern) =>
-        profile.functions.some(matcher([`(?i)${pattern}`]))
-            ? "; letter case matters"
-            : compiled(pattern)
-              ? ""
-              : ", and is not a regular expression";
+    const patterns = [...state.focus, ...state.ignore, ...state.hide];
     return [
-        ...patterns.map((pattern) => `“${patternLabel(pattern)}” matches no function${whyNot(pattern)}.`),
-        ...[state.root, state.function]
-            .filter((key) => key && !profile.byKey.has(key))
-            .map((key) => `There is no function “${key}”.`),
+        ...patterns.map((pattern) => !profile.functions.some(matcher([pattern])) && whyNoMatch(profile, pattern)),
+        ...[state.root, state.function].map((text) => text && profile.find(text) < 0 && whyNoFunction(profile, text)),
         state.time &&
             !parseRange(state.time) &&
             `“${state.time}” is not a range of time such as 1s..2.5s, so all of the recording is shown.`,
