@@ -16,6 +16,8 @@ async function answer(page, type, act) {
             addEventListener(type, () => finish(performance.now()), { once: true, capture: true });
         });
     }, type);
+    // A reader pauses between two actions.
+    await page.waitForTimeout(300);
     await act();
     return page.evaluate(() => window.answered);
 }

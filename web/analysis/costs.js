@@ -63,3 +63,13 @@ export function margin(share, all) {
     const wilson = Math.sqrt(variance + (Z / (2 * samples)) ** 2) / (1 + (Z * Z) / samples);
     return Z * Math.max(Math.sqrt(variance), wilson);
 }
+
+/**
+ * The keys that have any weight, the heaviest first.
+ * @param {Float64Array} weights
+ */
+export function heaviestKeys(weights) {
+    const keys = [];
+    for (let key = 0; key < weights.length; key++) if (weights[key] > 0) keys.push(key);
+    return keys.sort((a, b) => weights[b] - weights[a]);
+}

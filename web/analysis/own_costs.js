@@ -1,74 +1,57 @@
 // Charges each cost to the nearest line of the user's own code, which is what they can change.
 
-import { addTo, entryOf, heaviestFirst } from "./cached.js";
+import { addTo, heaviestFirst } from "./cached.js";
+import { heaviestKeys } from "./costs.js";
 
 /** @import { Selection } from "./selection.js" */
 
 /**
- * @typedef {object} LineCost
- * @property {number} frame
- * @property {number} weight
- * @property {number} through The library function that most of it is in, as the line calls it, or -1.
+ * @typedef {object} OwnFunction
+ * @property {number} fn
+ * @property {number} weight Its self cost, and that of the libraries that it calls.
+ * @property {number} frame Its hottest line.
+ * @property {number} through The library function that most of that line's cost is in, as the line calls it, or -1.
  */
 
 /**
+ * The user's costliest functions. Waits are left out.
  * @param {Selection} selection
- * @param {(add: (node: number, weight: number) => void) => void} forEachCost Gives nodes of the tree of sites.
- * @returns {LineCost[]} The costliest first.
+ * @param {number} most How many.
+ * @returns {{ functions: OwnFunction[], weight: number }} The weight is that of all the user's functions.
  */
-export function byOwnLine({ profile, trees }, forEachCost) {
-    const { sites, nearestOwn, entries, isStateSite } = trees;
-    const weights = new Float64Array(profile.frames.length);
-    // A majority vote among the entries, which needs no table of their sums, and then a count of the winner.
-    const [leader, lead, votes] = [
-        new Int32Array(weights.length),
-        new Float64Array(weights.length),
-        new Float64Array(weights.length),
-    ];
-    const entryAt = (/** @type {number} */ node) => {
-        const site = sites.item[entries[node]];
-        return nearestOwn[node] === node || isStateSite[site] ? -1 : profile.siteFunction[site];
-    };
-    forEachCost((node, weight) => {
-        if (nearestOwn[node] === 0) return;
-        const [frame, entry] = [profile.siteFrame[sites.item[nearestOwn[node]]], entryAt(node)];
-        weights[frame] += weight;
-        lead[frame] += leader[frame] === entry ? weight : -weight;
-        if (lead[frame] < 0) [leader[frame], lead[frame]] = [entry, -lead[frame]];
-    });
-    forEachCost((node, weight) => {
-        const frame = profile.siteFrame[sites.item[nearestOwn[node]]];
-        if (nearestOwn[node] !== 0 && leader[frame] === entryAt(node)) votes[frame] += weight;
-    });
-    const frames = [...weights.keys()].filter((frame) => weights[frame] > 0).sort((a, b) => weights[b] - weights[a]);
-    return frames.map((frame) => ({
-        frame,
-        weight: weights[frame],
-        through: votes[frame] > weights[frame] / 2 ? leader[frame] : -1,
-    }));
-}
-
-/**
- * The user's functions, with their self cost and that of the libraries that they call. Waits are left out.
- * @param {Selection} selection
- * @returns {{ fn: number, weight: number, hottest: LineCost }[]} The costliest first.
- */
-export function ownFunctions(selection) {
-    const [{ profile, trees }, own] = [selection, selection.siteWeights()];
-    const lines = byOwnLine(selection, (add) => {
-        for (let node = 1; node < own.length; node++) {
-            if (own[node] > 0 && !trees.isStateSite[trees.sites.item[node]]) add(node, own[node]);
-        }
-    });
-    /** @type {[Map<number, number>, Map<number, LineCost[]>]} */
-    const [weights, linesOf] = [new Map(), new Map()];
-    for (const line of lines) {
-        addTo(weights, profile.frames[line.frame].fn, line.weight);
-        entryOf(linesOf, profile.frames[line.frame].fn, () => []).push(line);
+export function ownFunctions(selection, most) {
+    const { frames, functions } = selection.profile;
+    const { ownFrames, entries, sites, isStateSite } = selection.trees;
+    const own = selection.siteWeights();
+    const byFrame = new Float64Array(frames.length);
+    for (let node = 1; node < own.length; node++) {
+        if (ownFrames[node] >= 0 && !isStateSite[sites.item[node]]) byFrame[ownFrames[node]] += own[node];
     }
-    return heaviestFirst(weights).map(([fn, weight]) => {
-        const all = linesOf.get(fn) ?? [];
-        // Code that the compiler merged has no line, and points nowhere.
-        return { fn, weight, hottest: all.find(({ frame }) => profile.frames[frame].line !== 0) ?? all[0] };
-    });
+    const byFunction = new Float64Array(functions.length);
+    const hottest = new Int32Array(functions.length).fill(-1);
+    // Code that the compiler merged has no line, and points nowhere.
+    const rank = (/** @type {number} */ frame) => (frame < 0 ? -1 : frames[frame].line === 0 ? 0 : byFrame[frame]);
+    for (let frame = 0; frame < frames.length; frame++) {
+        if (byFrame[frame] === 0) continue;
+        const { fn } = frames[frame];
+        byFunction[fn] += byFrame[frame];
+        if (rank(frame) > rank(hottest[fn])) hottest[fn] = frame;
+    }
+    const costliest = heaviestKeys(byFunction).slice(0, most);
+
+    /** @type {(Map<number, number> | null)[]} By frame, the cost of each library function that it calls. */
+    const libraries = new Array(frames.length).fill(null);
+    costliest.forEach((fn) => (libraries[hottest[fn]] = new Map()));
+    for (let node = 1; node < own.length; node++) {
+        const sums = entries[node] >= 0 && ownFrames[node] >= 0 && libraries[ownFrames[node]];
+        if (sums && !isStateSite[sites.item[node]]) addTo(sums, entries[node], own[node]);
+    }
+    return {
+        weight: byFunction.reduce((sum, weight) => sum + weight, 0),
+        functions: costliest.map((fn) => {
+            const frame = hottest[fn];
+            const [library, weight] = heaviestFirst(libraries[frame] ?? new Map())[0] ?? [-1, 0];
+            return { fn, weight: byFunction[fn], frame, through: weight > byFrame[frame] / 2 ? library : -1 };
+        }),
+    };
 }

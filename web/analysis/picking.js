@@ -73,6 +73,7 @@ export function pickedSamples(profile, { time, threads, stacks, withIdle }) {
     const [first, end] = (time ?? [0, Infinity]).map((edge) => firstSampleFrom(profile, edge));
     const isIdle =
         withIdle || !profile.about.idleThreads ? null : Uint8Array.from(profile.labels, (label) => +label.isIdle);
+    if (!stacks && !isIdle && !threads.includes(0)) return profile.allSamples.subarray(first, end);
     const picked = new Int32Array(end - first);
     let count = 0;
     for (let sample = first; sample < end; sample++) {
@@ -80,4 +81,22 @@ export function pickedSamples(profile, { time, threads, stacks, withIdle }) {
             picked[count++] = sample;
     }
     return picked.subarray(0, count);
+}
+
+/**
+ * Those of `picked` that are of one event and of some runs.
+ * @param {Profile} profile
+ * @param {Int32Array} picked
+ * @param {number} event
+ * @param {(run: number) => boolean} hasRun
+ */
+export function samplesOf({ samples, threads, about }, picked, event, hasRun) {
+    const isInRun = Uint8Array.from(threads, ({ run }) => +hasRun(run));
+    if (about.events.length === 1 && !isInRun.includes(0)) return picked;
+    const kept = new Int32Array(picked.length);
+    let count = 0;
+    for (let at = 0; at < kept.length; at++) {
+        if (samples.event[picked[at]] === event && isInRun[samples.thread[picked[at]]]) kept[count++] = picked[at];
+    }
+    return kept.subarray(0, count);
 }

@@ -44,6 +44,7 @@ export class Profile {
             label: new Int32Array(data.samples.label),
             holder: new Int32Array(data.samples.holder),
         };
+        this.allSamples = new Int32Array(time.length).map((_, sample) => sample);
         this.hasWaits = this.about.events[0].isWall;
         /** @type {[number, number]} */
         this.span = [this.about.span[0], Math.max(this.about.span[0] + 1, this.about.span[1], (time.at(-1) ?? 0) + 1)];

@@ -2,7 +2,7 @@
 
 import { cached } from "./cached.js";
 import { costsBy, summed } from "./costs.js";
-import { keptStacks, pickedSamples, threadTest } from "./picking.js";
+import { keptStacks, pickedSamples, samplesOf, threadTest } from "./picking.js";
 import { isCode, isState } from "./profile.js";
 import { collapsed, cyclesIn } from "./recursion.js";
 import { reshaped } from "./reshape.js";
@@ -28,16 +28,19 @@ export class Trees {
         this.isStateSite = profile.sitesWhere(isState);
         this.isStateFunction = Uint8Array.from(profile.functions, (func) => +isState(func));
         this.functionKeys = Int32Array.from(profile.functions, (func, fn) => (isCode(func) ? fn : -1));
-        /** For each node of `sites`, the nearest one in the user's own code. */
-        this.nearestOwn = nearestWhere(
-            this.sites,
-            profile.sitesWhere((func) => func.kind === "own"),
-        );
-        /** For each node of a library, the one that the user's code called on the way to it. */
-        this.entries = new Int32Array(this.nearestOwn.length);
-        this.sites.parent.forEach((parent, node) => {
-            this.entries[node] = this.nearestOwn[parent] === parent ? node : this.entries[parent];
-        });
+        const { parent, item, nodeOf } = this.sites;
+        this.nodeOfSample = profile.samples.stack.map((stack) => nodeOf[stack]);
+        const isOwn = profile.sitesWhere((func) => func.kind === "own");
+        /** For each node of `sites`, the nearest one in the user's own code, and that one's frame or -1. */
+        this.nearestOwn = nearestWhere(this.sites, isOwn);
+        this.ownFrames = this.nearestOwn.map((own) => (own === 0 ? -1 : profile.siteFrame[item[own]]));
+        /** For each node of a library, the function that the user's code called on the way to it. Else -1. */
+        this.entries = new Int32Array(item.length).fill(-1);
+        for (let node = 1; node < item.length; node++) {
+            if (isOwn[item[node]]) continue;
+            this.entries[node] =
+                this.entries[parent[node]] < 0 ? profile.siteFunction[item[node]] : this.entries[parent[node]];
+        }
     }
 }
 
@@ -66,22 +69,15 @@ export class Selection {
         this.eventId = event;
         this.event = profile.about.events[event];
         this.hasRun = hasRun;
-        const [isInRun, { samples }] = [Uint8Array.from(profile.threads, ({ run }) => +hasRun(run)), profile];
-        const kept = new Int32Array(choice.picked.length);
-        let count = 0;
-        for (let at = 0; at < kept.length; at++) {
-            const sample = choice.picked[at];
-            if (samples.event[sample] === event && isInRun[samples.thread[sample]]) kept[count++] = sample;
-        }
-        this.samples = kept.subarray(0, count);
+        this.samples = samplesOf(profile, choice.picked, event, hasRun);
         this.total = tallyOf(profile, this.samples, this.event.period);
     }
 
     /** The weight of the samples that end at each node of the tree of sites. */
     siteWeights = cached(() => {
-        const [{ stack, weight }, { nodeOf, item }, { samples }] = [this.profile.samples, this.trees.sites, this];
-        const own = new Float64Array(item.length);
-        for (let at = 0; at < samples.length; at++) own[nodeOf[stack[samples[at]]]] += weight[samples[at]];
+        const [{ weight }, { nodeOfSample, sites }, { samples }] = [this.profile.samples, this.trees, this];
+        const own = new Float64Array(sites.item.length);
+        for (let at = 0; at < samples.length; at++) own[nodeOfSample[samples[at]]] += weight[samples[at]];
         return own;
     });
 
@@ -129,11 +125,13 @@ export class Selection {
 export function tallyOf(profile, samples, period) {
     const { weight, label } = profile.samples;
     const isTimed = profile.hasWaits ? profile.labels.map((label) => label.isTimed) : null;
-    let [count, sum, squared] = [0, 0, 0];
+    let count = 0;
+    let sum = 0;
+    let squared = 0;
     for (let at = 0; at < samples.length; at++) {
         const one = weight[samples[at]];
         // A stretch that was timed counts as the samples that would have been taken of it.
-        const timed = isTimed?.[label[samples[at]]];
+        const timed = isTimed && isTimed[label[samples[at]]];
         count += timed ? Math.max(1, Math.round(one / period)) : 1;
         squared += one * (timed ? Math.min(one, period) : one);
         sum += one;

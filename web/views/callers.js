@@ -62,17 +62,17 @@ export function callersPane(page) {
             .filter(([other]) => profile.functions[other].kind !== "process")
             .map(([other, weight]) => ({ fn: other, weight, calls: calls.get(other) }));
     };
-    const [callers, callees] = neighbours(selection, fn);
+    const { callers, callees } = neighbours(selection, fn);
     const callsOut = new Map(
         [...byCaller].flatMap(([callee, calls]) => (calls.has(fn) ? [[callee, calls.get(fn) ?? 0]] : [])),
     );
-    const lines = leadingLines(selection, fn).map(({ frame, weight }) => ({
+    const lines = (profile.functions[fn].kind === "own" ? [] : leadingLines(selection, fn)).map(([frame, weight]) => ({
         fn: profile.frames[frame].fn,
         weight,
         place: profile.place(profile.frames[frame]),
     }));
     return [
-        ...(profile.functions[fn].kind !== "own" && lines.length > 0 ? list("Reached from your code", lines, "") : []),
+        ...(lines.length > 0 ? list("Reached from your code", lines, "") : []),
         ...list("Callers", joined(callers, byCaller.get(fn) ?? new Map()), "None: its stacks start with it."),
         ...list("Callees", joined(callees, callsOut), "None was sampled."),
     ];

@@ -7,9 +7,11 @@
  * @param {number} height
  */
 export function clearedContext(canvas, width, height) {
-    [canvas.width, canvas.height] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+    const [columns, rows] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+    if (canvas.width !== columns || canvas.height !== rows) Object.assign(canvas, { width: columns, height: rows });
     const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-    context.scale(devicePixelRatio, devicePixelRatio);
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.clearRect(0, 0, width, height);
     return context;
 }
 

@@ -5,12 +5,11 @@ import { FILTER_KINDS, whyNoFunction, whyNoMatch } from "./filter_form.js";
 import { amountOf } from "./parts.js";
 import { matcher, patternLabel } from "../analysis/patterns.js";
 import { tallyOf } from "../analysis/selection.js";
-import { cached } from "../analysis/cached.js";
+import { entryOf } from "../analysis/cached.js";
+import { samplesOf } from "../analysis/picking.js";
 import { flagsOf, parseRange, withoutFilters } from "../state.js";
 import { counted, percent, share } from "../text.js";
 
-/** @import { Profile } from "../analysis/profile.js" */
-/** @import { Selection } from "../analysis/selection.js" */
 /** @import { Page, View } from "./parts.js" */
 
 /**
@@ -34,22 +33,15 @@ function problems({ profile, state, selection }) {
 /** @returns {View} */
 export function filterBar() {
     const element = el("section", { class: "filters", "aria-label": "The selection", tabindex: -1 });
-    const wholeOf = cached(
-        (/** @type {Profile} */ profile, /** @type {number} */ event, /** @type {boolean[]} */ ...hasRun) => {
-            const { samples, threads } = profile;
-            const all = samples.event
-                .map((_, sample) => sample)
-                .filter((sample) => samples.event[sample] === event && hasRun[threads[samples.thread[sample]].run]);
-            return tallyOf(profile, all, 1).weight;
-        },
-    );
-    /** @param {Selection} selection */
-    const summary = (selection) => {
-        const { profile, eventId, total } = selection;
-        const whole = wholeOf(
-            profile,
-            eventId,
-            ...Array.from({ length: profile.about.runs }, (_, run) => selection.hasRun(run)),
+    /** @type {Map<string, number>} */
+    const wholes = new Map();
+    /** @param {Page} page */
+    const summary = ({ profile, selection, state }) => {
+        const { eventId, hasRun, total } = selection;
+        const whole = entryOf(
+            wholes,
+            `${eventId} ${state.side}`,
+            () => tallyOf(profile, samplesOf(profile, profile.allSamples, eventId, hasRun), 1).weight,
         );
         const part =
             total.weight < whole ? `, ${percent(share(total.weight, whole))} of all. Shares are of this part.` : "";
@@ -96,7 +88,7 @@ export function filterBar() {
         const idle = !selection.choice.withIdle && profile.about.idleThreads;
         fill(
             element,
-            summary(selection),
+            summary(page),
             idle && el("span", { class: "remark" }, idle),
             chips,
             flags.length > 1 && button({ class: "link" }, () => go(withoutFilters()), "Clear all"),

@@ -6,6 +6,7 @@ import { amountAndShare, amountOf, functionButton, remark, shareBar } from "./pa
 import { waitEntry, waitsIn } from "./waits.js";
 import { jointCost } from "../analysis/annotation.js";
 import { cached } from "../analysis/cached.js";
+import { heaviestKeys } from "../analysis/costs.js";
 import { ownFunctions } from "../analysis/own_costs.js";
 import { verdictOf } from "../analysis/statistics.js";
 import { counted, share } from "../text.js";
@@ -15,7 +16,7 @@ import { counted, share } from "../text.js";
 /** @import { Child } from "./dom.js" */
 /** @import { Page } from "./parts.js" */
 
-const MOST_ROWS = 12;
+const MOST_ROWS = 10;
 const MOST_WAITS = 3;
 const MOST_MATCHES = 50;
 /** Of the time spent running: what is worth a row, and what the user's code needs in order to come first. */
@@ -58,7 +59,7 @@ function hottestAnywhere(page) {
     const { self } = page.selection.costs();
     const offCpu = page.selection.event.isWall ? page.selection.offCpuCosts() : [];
     const running = self.map((weight, fn) => offCpu.reduce((rest, costs) => rest - costs.self[fn], weight));
-    const busy = [...running.keys()].filter((fn) => running[fn] > 0).sort((a, b) => running[b] - running[a]);
+    const busy = heaviestKeys(running);
     const entries = busy
         .slice(0, MOST_ROWS)
         .map((fn) => entry(page, fn, running[fn], ` in ${page.profile.functions[fn].module}`));
@@ -71,10 +72,10 @@ function hottestAnywhere(page) {
 /** @param {Page} page */
 function hottest(page) {
     const { profile, selection } = page;
-    const [all, anywhere] = [ownFunctionsIn(selection), hottestAnywhere(page)];
-    const own = all.filter(({ weight }) => weight >= LEAST_SHARE * anywhere.weight);
-    const entries = own.slice(0, MOST_ROWS).map(({ fn, weight, hottest }) => {
-        const [place, through] = [profile.place(profile.frames[hottest.frame]), profile.functions[hottest.through]];
+    const [all, anywhere] = [ownFunctionsIn(selection, MOST_ROWS), hottestAnywhere(page)];
+    const own = all.functions.filter(({ weight }) => weight >= LEAST_SHARE * anywhere.weight);
+    const entries = own.map(({ fn, weight, frame, through: library }) => {
+        const [place, through] = [profile.place(profile.frames[frame]), profile.functions[library]];
         return entry(
             page,
             fn,
@@ -88,7 +89,7 @@ function hottest(page) {
     const explanation = `Each with the libraries that it calls${selection.event.isWall ? ", while running" : ""}.`;
     const list = own.length > 0 ? ranking("Your hottest functions", explanation, entries) : [];
     // In an installed program, little or nothing is reached from the user's code.
-    const isTelling = all.reduce((sum, { weight }) => sum + weight, 0) >= LEAST_OWN_SHARE * anywhere.weight;
+    const isTelling = all.weight >= LEAST_OWN_SHARE * anywhere.weight;
     return isTelling ? [...list, ...anywhere.list] : [...anywhere.list, ...list];
 }
 
@@ -112,7 +113,7 @@ function longestWaits(page) {
  */
 function found(page, matches) {
     const [{ selection, profile }, { total }] = [page, page.selection.costs()];
-    const all = [...total.keys()].filter((fn) => total[fn] > 0 && matches[fn]).sort((a, b) => total[b] - total[a]);
+    const all = heaviestKeys(total).filter((fn) => matches[fn]);
     const explanation = `In their stacks: ${amountAndShare(selection, jointCost(selection, (fn) => matches[fn]).total)}. Each with what it calls.`;
     const entries = all
         .slice(0, MOST_MATCHES)

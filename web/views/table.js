@@ -16,7 +16,7 @@ import { grouped } from "../text.js";
  * @property {(row: R) => Child | Child[]} cell
  */
 
-const FIRST_ROWS = 60;
+const FIRST_ROWS = 40;
 /** A selected row further down than this isn't worth the wait for all before it. */
 const MOST_ROWS_UNASKED = 600;
 

@@ -1,10 +1,11 @@
 // A track for each thread. Dragging over a range of time narrows all other views.
 
-import { clearedContext, redrawOnChange, theme } from "./canvas.js";
+import { redrawOnChange } from "./canvas.js";
 import { button, el, fill, withArrowKeys } from "./dom.js";
 import { legend } from "./parts.js";
+import { roundStep, TrackPainter } from "./track_painter.js";
 import { cached } from "../analysis/cached.js";
-import { LAYERS, loadsOf, tracksOf } from "../analysis/tracks.js";
+import { LAYERS, tracksOf } from "../analysis/tracks.js";
 import { parseRange, rangeText } from "../state.js";
 import { counted } from "../text.js";
 
@@ -12,51 +13,8 @@ import { counted } from "../text.js";
 /** @import { Track } from "../analysis/tracks.js" */
 /** @import { Go, Page, View } from "./parts.js" */
 
-const FIRST_TRACKS = 24;
-const SLICE_PIXELS = 3;
-/** With fewer samples than this in a slice, a track would show only chance. */
-const LEAST_SAMPLES = 3;
+const FIRST_TRACKS = 16;
 const SHORTEST_DRAG_PIXELS = 4;
-
-/**
- * 1, 2 or 5 times a power of ten, and at least `least`.
- * @param {number} least
- */
-function roundStep(least) {
-    const power = 10 ** Math.floor(Math.log10(Math.max(1, least)));
-    return power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
-}
-
-/**
- * @param {HTMLCanvasElement} canvas
- * @param {{ width: number, height: number }} size
- * @param {Float64Array} loads
- * @param {number} full The weight of a slice that fills the height.
- * @param {(name: string) => string} colour
- */
-function paintTrack(canvas, { width, height }, loads, full, colour) {
-    const [context, slices] = [clearedContext(canvas, width, height), loads.length / LAYERS.length];
-    const tops = new Float64Array(slices);
-    LAYERS.forEach((layer, at) => {
-        context.beginPath();
-        for (let slice = 0; slice < slices; slice++) {
-            const size = (height * loads[slice * LAYERS.length + at]) / full;
-            const [left, right] = [slice, slice + 1].map((edge) => Math.round((edge * width) / slices));
-            if (size > 0)
-                context.rect(left, height - (tops[slice] += Math.max(1, size)), right - left, Math.max(1, size));
-        }
-        context.fillStyle = colour(`track-${layer}`);
-        context.fill();
-    });
-}
-
-/** @param {Float64Array} loads */
-function heaviestSlice(loads) {
-    let most = 0;
-    for (let at = 0; at < loads.length; at += LAYERS.length)
-        most = Math.max(most, loads[at] + loads[at + 1] + loads[at + 2] + loads[at + 3]);
-    return most;
-}
 
 /** @implements {View} */
 export class Timeline {
@@ -67,6 +25,7 @@ export class Timeline {
     key = el("span");
     actions = el("span", { class: "actions" });
     input = el("input", { "aria-label": "Range of time", placeholder: "Drag, or type 1s..2.5s", spellcheck: "false" });
+    painter = new TrackPainter();
     shown = FIRST_TRACKS;
     /** @type {{ track: Track, canvas: HTMLCanvasElement, label: HTMLButtonElement }[]} */
     rows = [];
@@ -219,75 +178,17 @@ export class Timeline {
             state.span && button({}, () => go({ span: "" }), "Whole run"),
             this.rows.length > 3 && button({}, resize, isTall ? "Fewer rows" : "More rows"),
         );
-        const layers = LAYERS.filter((layer) => (layer === "selected" ? fn >= 0 : profile.hasWaits));
-        fill(
-            this.key,
-            legend(
-                layers.map((layer) => [
-                    `track-${layer}`,
-                    layer === "selected" ? `in ${profile.functions[fn].plainName}` : layer,
-                ]),
-            ),
-        );
+        /** @type {[string, string][]} */
+        const keys = LAYERS.filter(() => profile.hasWaits).map((layer) => [`track-${layer}`, layer]);
+        if (fn >= 0) keys.unshift(["track-selected", `in ${profile.functions[fn].plainName}`]);
+        fill(this.key, legend(keys));
         this.showRange(page.selection.choice.time);
-        this.paint();
+        // The tracks go over all samples, so the other views are shown first.
+        requestAnimationFrame(() => setTimeout(() => this.paint()));
     }
 
     paint() {
-        if (!this.page || this.axis.clientWidth === 0) return;
-        const { selection, fn, state } = this.page;
-        const chosen = JSON.stringify([
-            selection.eventId,
-            selection.choice.withIdle,
-            state.pid,
-            state.tid,
-            state.comm,
-            state.span,
-        ]);
-        this.paintTracks(
-            this.axis.clientWidth,
-            theme()("track-running"),
-            fn,
-            chosen,
-            this.rows,
-            selection.trees,
-            selection.choice.stacks,
-        );
+        const { axis, page, rows, sum } = this;
+        if (page && axis.clientWidth > 0) this.painter.paint(page, { axis, sum, rows, span: this.span() });
     }
-
-    /** A new range of time changes none of these arguments, so dragging doesn't draw the tracks again. */
-    paintTracks = cached((/** @type {number} */ width, /** @type {unknown[]} */ ..._causes) => {
-        if (!this.page) return;
-        const [{ selection, fn }, span, colour] = [this.page, this.span(), theme()];
-        const [length, { isTime, period }] = [span[1] - span[0], selection.event];
-        const slices = Math.max(
-            1,
-            Math.floor(Math.min(width / SLICE_PIXELS, isTime ? (1000 * length) / period / LEAST_SAMPLES : Infinity)),
-        );
-        const [sum, ...loads] = loadsOf(
-            selection,
-            this.rows.map(({ track }) => track),
-            { span, slices, fn },
-        );
-        const oneThread = isTime ? (1000 * length) / slices : Math.max(...loads.map(heaviestSlice), 1);
-        const isSingle = isTime && this.rows.length === 0;
-        paintTrack(
-            this.sum,
-            { width, height: this.sum.clientHeight },
-            sum,
-            isSingle ? oneThread : Math.max(heaviestSlice(sum), oneThread),
-            colour,
-        );
-        const height = this.rows[0]?.canvas.clientHeight;
-        this.rows.forEach(({ canvas }, at) => paintTrack(canvas, { width, height }, loads[at], oneThread, colour));
-
-        const step = roundStep((length * 80) / width);
-        const ticks = [];
-        for (let time = Math.ceil(span[0] / step) * step; time < span[1] - (length * 45) / width; time += step) {
-            const tick = el("span", {}, `${time / 1e6} s`);
-            tick.style.left = `${(100 * (time - span[0])) / length}%`;
-            ticks.push(tick);
-        }
-        fill(this.axis, ticks);
-    });
 }

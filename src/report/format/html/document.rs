@@ -20,7 +20,7 @@ const MODULES: &[(&str, &str)] = &web![
     "analysis/annotation.js" "analysis/calls.js" "analysis/callers.js" "analysis/waits.js" "analysis/statistics.js"
     "analysis/changes.js" "analysis/boxes.js" "analysis/tracks.js"
     "views/dom.js" "views/parts.js" "views/canvas.js" "views/table.js" "views/tabs.js" "views/header.js" "views/filter_form.js" "views/filter_bar.js"
-    "views/toolbar.js" "views/timeline.js" "views/flame_painter.js" "views/flame.js" "views/functions.js"
+    "views/toolbar.js" "views/track_painter.js" "views/timeline.js" "views/flame_painter.js" "views/flame.js" "views/functions.js"
     "views/waits.js" "views/changes.js" "views/overview.js" "views/callers.js" "views/source.js"
     "views/instructions.js" "views/side_pane.js" "views/main_pane.js"
     "main.js"
