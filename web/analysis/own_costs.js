@@ -1,6 +1,5 @@
 // Charges each cost to the nearest line of the user's own code, which is what they can change.
 
-import { addTo, heaviestFirst } from "./cached.js";
 import { heaviestKeys } from "./costs.js";
 
 /** @import { Selection } from "./selection.js" */
@@ -24,8 +23,12 @@ export function ownFunctions(selection, most) {
     const { ownFrames, entries, sites, isStateSite } = selection.trees;
     const own = selection.siteWeights();
     const byFrame = new Float64Array(frames.length);
+    const inLibraries = new Int32Array(own.length);
+    let count = 0;
     for (let node = 1; node < own.length; node++) {
-        if (ownFrames[node] >= 0 && !isStateSite[sites.item[node]]) byFrame[ownFrames[node]] += own[node];
+        if (own[node] === 0 || ownFrames[node] < 0 || isStateSite[sites.item[node]]) continue;
+        byFrame[ownFrames[node]] += own[node];
+        if (entries[node] >= 0) inLibraries[count++] = node;
     }
     const byFunction = new Float64Array(functions.length);
     const hottest = new Int32Array(functions.length).fill(-1);
@@ -39,19 +42,19 @@ export function ownFunctions(selection, most) {
     }
     const costliest = heaviestKeys(byFunction).slice(0, most);
 
-    /** @type {(Map<number, number> | null)[]} By frame, the cost of each library function that it calls. */
-    const libraries = new Array(frames.length).fill(null);
-    costliest.forEach((fn) => (libraries[hottest[fn]] = new Map()));
-    for (let node = 1; node < own.length; node++) {
-        const sums = entries[node] >= 0 && ownFrames[node] >= 0 && libraries[ownFrames[node]];
-        if (sums && !isStateSite[sites.item[node]]) addTo(sums, entries[node], own[node]);
+    // For each of their hottest lines, the cost of each library function that it calls.
+    const libraries = costliest.map(() => new Float64Array(functions.length));
+    const rankOf = new Int32Array(frames.length).fill(-1);
+    costliest.forEach((fn, at) => (rankOf[hottest[fn]] = at));
+    for (let at = 0; at < count; at++) {
+        const node = inLibraries[at];
+        if (rankOf[ownFrames[node]] >= 0) libraries[rankOf[ownFrames[node]]][entries[node]] += own[node];
     }
     return {
         weight: byFunction.reduce((sum, weight) => sum + weight, 0),
-        functions: costliest.map((fn) => {
-            const frame = hottest[fn];
-            const [library, weight] = heaviestFirst(libraries[frame] ?? new Map())[0] ?? [-1, 0];
-            return { fn, weight: byFunction[fn], frame, through: weight > byFrame[frame] / 2 ? library : -1 };
+        functions: costliest.map((fn, at) => {
+            const through = libraries[at].findIndex((weight) => weight > byFrame[hottest[fn]] / 2);
+            return { fn, weight: byFunction[fn], frame: hottest[fn], through };
         }),
     };
 }

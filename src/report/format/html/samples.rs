@@ -10,9 +10,9 @@ use crate::report::analysis::text::printable;
 use crate::report::analysis::thinning::thinned;
 use crate::report::analysis::view::View;
 
-/// Each choice in the page goes over the samples and over the frames of the call tree. Up to these, that feels instant.
+/// Each choice in the page goes over the samples and over the frames of the call tree, so these bound its delay.
 const MOST_SAMPLES: usize = 1_200_000;
-const MOST_FRAMES: usize = 2_000_000;
+const MOST_FRAMES: usize = 1_500_000;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
