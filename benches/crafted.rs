@@ -23,7 +23,7 @@ use support::Scratch;
 
 const SECONDS: u32 = 120;
 const KIB_OF_MEMORY: u32 = 8 << 20;
-const COMMANDS: [&str; 14] = [
+const COMMANDS: [&str; 15] = [
     "report",
     "report --by thread",
     "report --format graph",
@@ -34,6 +34,7 @@ const COMMANDS: [&str; 14] = [
     "report --format gmon",
     "report --format pprof",
     "report --format firefox",
+    "report --format html",
     "report in.out",
     "flamegraph",
     "flamegraph --reverse",

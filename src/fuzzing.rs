@@ -68,7 +68,12 @@ fn report(profile: &Profile, choice: usize) {
         flamegraph::Style { is_reversed: choice % 7 < 3, difference: None, depth: None },
         &mut sink(),
     );
-    let settings = html::Settings { options: Options { by: None, ..options }, base: None, switches: Vec::new() };
+    let settings = html::Settings {
+        options: Options { by: None, ..options },
+        files: Vec::new(),
+        base: None,
+        switches: Vec::new(),
+    };
     if let Ok(mut page) = html::Page::new(profile, profile.timeline.clone(), &settings) {
         page.add_sources(|_| (Some(vec!["{".into(), "}".into()]), None));
         page.add_instructions(|_, _| Err(String::new()));

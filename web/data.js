@@ -26,6 +26,7 @@
  * @property {number} firstEvent
  * @property {string} sort
  * @property {string[]} switches The reshaping flags that the command has applied already.
+ * @property {string[] | null} files The profiles, unless the command has filtered or reshaped them.
  * @property {string | null} idleThreads
  * @property {{ names: [string, string], runs: [number[], number[]], firstNewRun: number } | null} comparison
  */

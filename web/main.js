@@ -57,7 +57,7 @@ function show(profile) {
         if (event.key === "/" && !isTyping) toolbar.search.select();
         else if (event.key === "Enter" && event.target === toolbar.search)
             panes[0].element.querySelector("button")?.focus();
-        else if (event.key === "Escape" && !isTyping)
+        else if (event.key === "Escape" && (!isTyping || event.target === toolbar.search))
             go(state.function ? { function: "" } : state.search ? { search: "" } : { zoom: "" });
         else return;
         event.preventDefault();

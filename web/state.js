@@ -6,22 +6,13 @@ import { quoted } from "./text.js";
 const FILTERS = /** @type {const} */ (["pid", "tid", "comm", "time", "root"]);
 const PATTERNS = /** @type {const} */ (["focus", "ignore", "hide"]);
 const SWITCHES = /** @type {const} */ (["own", "collapse-recursion", "no-inline", "idle"]);
-const OTHERS = /** @type {const} */ ([
-    "view",
-    "function",
-    "pane",
-    "zoom",
-    "search",
-    "event",
-    "sort",
-    "span",
-    "side",
-    "cost",
-]);
+const MEASURES = /** @type {const} */ (["event", "side"]);
+/** These change how the chosen samples are shown, and not which they are. */
+const LOOKS = /** @type {const} */ (["view", "function", "pane", "zoom", "search", "sort", "span", "cost"]);
 
 /** @typedef {(typeof PATTERNS)[number]} PatternKey */
 /** @typedef {(typeof SWITCHES)[number]} SwitchKey */
-/** @typedef {(typeof FILTERS | typeof OTHERS)[number] | SwitchKey} TextKey */
+/** @typedef {(typeof FILTERS | typeof MEASURES | typeof LOOKS)[number] | SwitchKey} TextKey */
 /** @typedef {Record<TextKey, string> & Record<PatternKey, string[]>} State */
 
 /**
@@ -30,7 +21,7 @@ const OTHERS = /** @type {const} */ ([
  */
 export function parseState(fragment) {
     const values = new URLSearchParams(fragment.replace(/^#/, ""));
-    const texts = [...FILTERS, ...OTHERS].map((key) => [key, values.get(key) ?? ""]);
+    const texts = [...FILTERS, ...MEASURES, ...LOOKS].map((key) => [key, values.get(key) ?? ""]);
     const switches = SWITCHES.map((key) => [key, [null, "0", "false"].includes(values.get(key)) ? "" : "1"]);
     const lists = PATTERNS.map((key) => [key, values.getAll(key).filter(Boolean)]);
     return Object.fromEntries([...texts, ...switches, ...lists]);
@@ -40,6 +31,14 @@ export function parseState(fragment) {
 export function fragmentOf(state) {
     const pairs = Object.entries(state).flatMap(([key, value]) => [value].flat().map((one) => [key, one]));
     return `#${new URLSearchParams(pairs.filter(([, value]) => value !== ""))}`;
+}
+
+/**
+ * @param {State} state
+ * @returns {State}
+ */
+export function withoutLooks(state) {
+    return { ...state, ...Object.fromEntries(LOOKS.map((key) => [key, ""])) };
 }
 
 /** @returns {Partial<State>} */

@@ -64,20 +64,21 @@ impl PageArgs {
 
     pub fn write(&self, files: &Files, selection: &Selection, path: Option<&Path>) -> Result<()> {
         let paths = files.paths();
+        let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
         let detail =
             Detail { has_threads: true, has_timeline: true, sets_idle_aside: self.base.is_none(), ..Detail::default() };
         let (mut profile, options, base) = match &self.base {
             Some(base) => {
                 let (profile, options, sides) = selection.load_sides(base, &paths, None, detail)?;
                 limits::check_runs(&profile)?;
-                let new: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-                (profile, options, Some(Base { sides, names: [base.display().to_string(), new.join(" + ")] }))
+                (profile, options, Some(Base { sides, names: [base.display().to_string(), names.join(" + ")] }))
             }
             None => selection.load(&paths, None, detail).map(|(profile, options)| (profile, options, None))?,
         };
         let progress = Progress::spinner(|| "writing the page".into());
         let samples = std::mem::take(&mut profile.timeline);
-        let mut page = Page::new(&profile, samples, &Settings { options, base, switches: selection.switches() })?;
+        let mut page =
+            Page::new(&profile, samples, &Settings { options, files: names, base, switches: selection.switches() })?;
         if !self.no_source {
             let mut locator = self.code.locator()?;
             page.add_sources(|file| self.code.source(&profile, file));

@@ -80,6 +80,9 @@ fn it_has_the_command_lines_waits_and_holders() {
     assert_same_figures(&scratch, &["idle=1"]);
     let text = run(&scratch, "text", &["page.html", "view=waits"]);
     assert!(text.contains("Idle, and left out: 200 threads") && !text.contains("s in 200 threads"), "{text}");
+    let printed = scratch.sh("pmcprof report").stdout;
+    let samples = printed.split(" samples of wall-clock").next().unwrap().rsplit(' ').next().unwrap();
+    assert_contains(&text, &format!(" s in {samples} samples\n"));
 }
 
 #[test]
@@ -113,6 +116,7 @@ fn a_comparison_has_the_verdicts_of_diff_and_no_source_of_the_wrong_side() {
         run(&scratch, "figures", &[&[&*format!("{old} {new}")], &fragments[..]].concat());
     }
     let text = |fragment| run(&scratch, "text", &["page.html", fragment]);
+    assert_contains(&text("own=1&cost=total"), "pmcprof diff --own --sort total old new");
     assert_contains(&text(""), "1 function got worse and 0 better");
     assert_contains(&text("function=quarter"), "WORK(percent)");
     let old = text("function=quarter&side=old");

@@ -56,6 +56,19 @@ fn source_and_binaries_are_used_only_if_they_are_those_of_the_recording() {
 }
 
 #[test]
+fn the_lines_of_an_older_text_bring_no_code_of_the_new_one_into_the_file() {
+    let scratch = recorded();
+    // The unsampled `brief` moves to the line that `large` was on.
+    scratch
+        .sh(&format!("sed -i 1d tasks.c; gcc -O2 -g -pthread tasks.c -o tasks; pmcprof run {FAULTS} ./tasks threads"));
+    for files in ["--base pmcprof.out.old", "pmcprof.out.old pmcprof.out"] {
+        scratch.sh(&format!("pmcprof report --format html -o page.html {files}"));
+        let json = data(&scratch, "page.html");
+        assert!(json.contains("TOUCH(3000)") && !json.contains("TOUCH(50)"), "{files}");
+    }
+}
+
+#[test]
 fn view_starts_the_first_browser_that_works_or_prints_the_path() {
     let scratch = recorded();
     scratch.sh("printf '#!/bin/sh\\necho \"$@\" >>opened\\n' >bin/xdg-open; chmod +x bin/xdg-open");

@@ -73,8 +73,11 @@ export class Profile {
     named(text) {
         const exact = this.byKey.get(text);
         if (exact !== undefined || text === "") return exact === undefined ? [] : [exact];
-        const fits = (/** @type {Func} */ { name, fullName, plainName }) =>
-            name === text || fullName === text || `::${plainName}`.endsWith(`::${text}`);
+        // As on the command line, `util.c:helper` and `libc:malloc` say where it is.
+        const [, place = "", bare = text] = /^([^:<( ]+):([^:].*)$/.exec(text) ?? [];
+        const fits = (/** @type {Func} */ { name, fullName, plainName, module, file }) =>
+            (name === bare || fullName === bare || `::${plainName}`.endsWith(`::${bare}`)) &&
+            (module.startsWith(place) || lastPart(this.files[file]) === place);
         return [...this.functions.keys()].filter((fn) => isCode(this.functions[fn]) && fits(this.functions[fn]));
     }
 

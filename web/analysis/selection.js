@@ -7,7 +7,7 @@ import { isCode, isState } from "./profile.js";
 import { collapsed, cyclesIn } from "./recursion.js";
 import { reshaped } from "./reshape.js";
 import { depthFirst, merged, nearestWhere } from "./tree.js";
-import { parseRange } from "../state.js";
+import { parseRange, withoutLooks } from "../state.js";
 
 /** @import { State } from "../state.js" */
 /** @import { Tally } from "./costs.js" */
@@ -163,7 +163,10 @@ export function selector(profile) {
             // Whoever names a thread or a function wants to see it, idle or not.
             withIdle: Boolean(state.idle || state.tid || state.comm || root >= 0 || state.focus.length > 0),
         };
-        const [picked, stacks] = [pickedSamples(profile, filter), stacksOf(JSON.stringify(shape))];
+        let picked = pickedSamples(profile, filter);
+        // Idle threads drown nothing if they are all that is left.
+        if (picked.length === 0) picked = pickedSamples(profile, Object.assign(filter, { withIdle: true }));
+        const stacks = stacksOf(JSON.stringify(shape));
         const cycles = state["collapse-recursion"]
             ? JSON.stringify(cyclesIn(profile, stacks, usedNodes(profile, stacks, picked)))
             : "";
@@ -179,20 +182,7 @@ export function selector(profile) {
             hasRun,
         );
     });
-    return (state) =>
-        select(
-            JSON.stringify({
-                ...state,
-                view: "",
-                function: "",
-                pane: "",
-                zoom: "",
-                search: "",
-                sort: "",
-                span: "",
-                cost: "",
-            }),
-        );
+    return (state) => select(JSON.stringify(withoutLooks(state)));
 }
 
 /**

@@ -49,7 +49,7 @@ export function keepingFocus(draw) {
     const before = document.activeElement;
     const region = before?.closest("section");
     draw();
-    if (!(before instanceof HTMLElement) || before.isConnected) return;
+    if (!(before instanceof HTMLElement) || before.isConnected || document.activeElement !== document.body) return;
     const all = [...(region?.querySelectorAll("button") ?? [])];
     (all.find((other) => other.dataset.key === before.dataset.key) ?? region)?.focus({ preventScroll: true });
 }

@@ -6,9 +6,9 @@ import { amountOf } from "./parts.js";
 import { matcher, patternLabel } from "../analysis/patterns.js";
 import { tallyOf } from "../analysis/selection.js";
 import { entryOf } from "../analysis/cached.js";
-import { samplesOf } from "../analysis/picking.js";
+import { pickedSamples, samplesOf } from "../analysis/picking.js";
 import { flagsOf, parseRange, withoutFilters } from "../state.js";
-import { counted, percent, share } from "../text.js";
+import { counted, percent, quoted, share } from "../text.js";
 
 /** @import { Page, View } from "./parts.js" */
 
@@ -30,6 +30,35 @@ function problems({ profile, state, selection }) {
     ].flatMap((text) => (text ? [el("span", { class: "problem", role: "alert" }, text)] : []));
 }
 
+/**
+ * A pattern goes by names, so the one for a static function takes its namesakes too.
+ * @param {Page["profile"]} profile
+ * @param {string} pattern
+ */
+function matchesLabel(profile, pattern) {
+    const { length } = profile.functions.filter(matcher([pattern]));
+    return `${length > 1 ? `${length} functions: ` : ""}${patternLabel(pattern)}`;
+}
+
+/**
+ * The command line that gives the same figures, if there is one.
+ * @param {Page} page
+ */
+function commandOf({ profile, state, selection, cost }) {
+    const { files, comparison, idleThreads } = profile.about;
+    if (!files || (comparison && files.length > 1)) return null;
+    const event = selection.eventId === 0 ? "" : selection.event.name;
+    const flags = flagsOf({ ...state, event, idle: idleThreads && selection.choice.withIdle ? "1" : "" });
+    if (comparison)
+        return [
+            "pmcprof diff",
+            ...flags,
+            ...(cost === "total" ? ["--sort total"] : []),
+            ...comparison.names.map(quoted),
+        ].join(" ");
+    return ["pmcprof report", ...flags, ...(files.join() === "pmcprof.out" ? [] : files.map(quoted))].join(" ");
+}
+
 /** @returns {View} */
 export function filterBar() {
     const element = el("section", { class: "filters", "aria-label": "The selection", tabindex: -1 });
@@ -38,11 +67,12 @@ export function filterBar() {
     /** @param {Page} page */
     const summary = ({ profile, selection, state }) => {
         const { eventId, hasRun, total } = selection;
-        const whole = entryOf(
-            wholes,
-            `${eventId} ${state.side}`,
-            () => tallyOf(profile, samplesOf(profile, profile.allSamples, eventId, hasRun), 1).weight,
-        );
+        const { withIdle } = selection.choice;
+        const whole = entryOf(wholes, `${eventId} ${state.side} ${withIdle}`, () => {
+            const threads = new Uint8Array(profile.threads.length).fill(1);
+            const all = pickedSamples(profile, { time: null, threads, stacks: null, withIdle });
+            return tallyOf(profile, samplesOf(profile, all, eventId, hasRun), 1).weight;
+        });
         const part =
             total.weight < whole ? `, ${percent(share(total.weight, whole))} of all. Shares are of this part.` : "";
         const text = `${amountOf(selection, total.weight)}${selection.event.isTime ? "" : " events"} in ${counted(total.samples, "sample")}${part}`;
@@ -79,12 +109,14 @@ export function filterBar() {
                 key === "root"
                     ? []
                     : state[key].map((value) =>
-                          chip(label, patternLabel(value), { [key]: state[key].filter((other) => other !== value) }),
+                          chip(label, matchesLabel(profile, value), {
+                              [key]: state[key].filter((other) => other !== value),
+                          }),
                       ),
             ),
         ];
         const flags = flagsOf(state);
-        const command = `pmcprof ${profile.about.comparison ? "diff" : "report"} ${flags.join(" ")}`;
+        const command = flags.length > 0 && commandOf(page);
         const idle = !selection.choice.withIdle && profile.about.idleThreads;
         fill(
             element,
@@ -93,7 +125,7 @@ export function filterBar() {
             chips,
             flags.length > 1 && button({ class: "link" }, () => go(withoutFilters()), "Clear all"),
             problems(page),
-            flags.length > 0 && el("code", { title: `The same on the command line: ${command}` }, command),
+            command && el("code", { title: `The same on the command line: ${command}` }, command),
         );
     };
     return { element, update };

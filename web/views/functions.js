@@ -42,6 +42,7 @@ function columnsOf(page, calls) {
         return {
             key,
             label,
+            class: "figure wide-only",
             help: `The part of the total in which it was ${key}`,
             value,
             cell: (fn) => percent(value(fn)),

@@ -32,7 +32,7 @@ export function headerView() {
         const runs = about.comparison?.names.map(
             (name, side) => `${name} (${counted(about.comparison?.runs[side].length ?? 0, "run")})`,
         );
-        const figures = runs ? [`From ${runs.join(" to ")}`] : event.figures;
+        const figures = runs ? [`From ${runs.join(" to ")}. Figures in notes are of both together.`] : event.figures;
         fill(
             element,
             el(

@@ -30,7 +30,8 @@ export function instructionsPane(page) {
     const near = new Set(
         ranked.slice(0, MOST_INSTRUCTIONS / 6).flatMap((at) => [at - 4, at - 3, at - 2, at - 1, at, at + 1]),
     );
-    const rows = all.flatMap((instruction, at) => {
+    // Without a cost, they are the instructions of another build.
+    const rows = (ranked.length > 0 ? all : []).flatMap((instruction, at) => {
         if (isCut && !near.has(at)) return [];
         const { file, line, cost, address, text } = instruction;
         const isApart = at > 0 && (instruction.isAfterGap || (isCut && !near.has(at - 1)));

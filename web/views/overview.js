@@ -160,5 +160,7 @@ function changed(page, { total, elapsed, functions }) {
 /** @param {Page} page */
 export function overview(page) {
     if (page.matches) return found(page, page.matches);
+    if (page.selection.samples.length === 0 && !page.changes)
+        return ranking("Hottest functions", "There are no samples.", []);
     return page.changes ? changed(page, page.changes) : [...longestWaits(page), ...hottest(page)];
 }

@@ -7,7 +7,7 @@ import { addFilter, FILTER_KINDS } from "./filter_form.js";
 import { instructionsPane } from "./instructions.js";
 import { overview } from "./overview.js";
 import { amountAndShare, remark } from "./parts.js";
-import { sourcePane } from "./source.js";
+import { isOutdated, sourcePane } from "./source.js";
 import { tabBar } from "./tabs.js";
 import { cached } from "../analysis/cached.js";
 import { margin } from "../analysis/costs.js";
@@ -46,7 +46,11 @@ function card(page, latest) {
     );
     return [
         el("div", { class: "name" }, el("h2", { title: func.fullName }, func.name), close),
-        el("p", { class: "remark" }, [func.module, profile.place(func)].filter(Boolean).join(", ")),
+        el(
+            "p",
+            { class: "remark" },
+            [func.module, !isOutdated(page, func.file) && profile.place(func)].filter(Boolean).join(", "),
+        ),
         el(
             "div",
             { class: "bar" },
@@ -105,8 +109,11 @@ export function sidePane() {
     /** @param {Page} now */
     const update = (now) => {
         const hasChosen = page && now.fn >= 0 && now.fn !== page.fn;
+        const dropped =
+            now.fn < 0 && page?.fn >= 0 && element.contains(document.activeElement) && now.profile.keyOf(page.fn);
         page = now;
         draw(page.fn, page.state.pane, page.selection, page.matches, page.changes);
+        [...body.querySelectorAll("button")].find((entry) => entry.dataset.key === dropped)?.focus();
         // On a phone the panes are above each other. A tap in the flame graph shows its figures in place.
         if (hasChosen && document.activeElement?.tagName !== "CANVAS") element.scrollIntoView({ block: "nearest" });
     };

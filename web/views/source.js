@@ -50,15 +50,24 @@ export function codeTable(name, title, rows) {
 }
 
 /**
+ * Whether the file had another text in a run that is in view.
+ * @param {Page} page
+ * @param {number} file
+ */
+export function isOutdated({ profile, selection }, file) {
+    return Array.from({ length: profile.sources?.get(file)?.firstRun ?? 0 }, (_, run) => run).some(selection.hasRun);
+}
+
+/**
  * The text that the page has of a file, if it is that of all the runs in view.
  * @param {Page} page
  * @param {number} file
  */
-export function sourceOf({ profile, selection }, file) {
+export function sourceOf(page, file) {
+    const { profile } = page;
     const source = profile.sources?.get(file);
-    const isOutdated = Array.from({ length: source?.firstRun ?? 0 }, (_, run) => run).some(selection.hasRun);
     const note = `${profile.files[file]} differs between the profiles, so its text is shown only for the newest.`;
-    return source && isOutdated ? { ...source, text: {}, stretches: {}, note } : source;
+    return source && isOutdated(page, file) ? { ...source, text: {}, stretches: {}, note } : source;
 }
 
 /**

@@ -105,6 +105,9 @@ fn no_samples(subject: &Subject<'_>) -> Option<String> {
     let is_elsewhere = !event.core_types.is_empty() && summary.totals.enabled_ns == 0;
     (summary.sampled.samples == 0 && summary.totals.lost == 0 && !(is_elsewhere && event.is_in_set)).then(|| {
         match (count, waited) {
+            (0, _) if subject.profile.end.is_none() && summary.totals.via.is_empty() => {
+                "no samples: the file ends before the first of them".into()
+            }
             (0, _) if is_elsewhere && summary.totals.via == [Via::Mmap] => {
                 format!("no samples: the program never ran on {}", event.core_types.join(" or "))
             }

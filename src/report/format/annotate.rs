@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
@@ -9,10 +10,11 @@ use super::heading::{family_name, heading};
 use crate::profile::{FileId, last_parts};
 use crate::report::analysis::annotation::Annotation;
 use crate::report::analysis::costs::Cost;
-use crate::report::analysis::excerpt::surroundings;
 use crate::report::analysis::ratios::Ratio;
 use crate::report::analysis::text::{printable, share};
 
+/// How many lines without samples are shown beside one with them.
+const CONTEXT_LINES: u32 = 15;
 /// Enough for `12.34 ±1.23`.
 const RATE_WIDTH: usize = 11;
 /// The lines of the source files that can be trusted, by their id in the profile.
@@ -153,4 +155,21 @@ fn sum<'a>(costs: impl Iterator<Item = &'a Cost>) -> Option<Cost> {
 fn line_of(text: Option<&Vec<String>>, line: u32) -> String {
     let line = text.and_then(|text| text.get((line as usize).checked_sub(1)?));
     line.map(|line| printable(&line.replace('\t', "    ")).into()).unwrap_or_default()
+}
+
+/// The lines near `anchors`, from the first of them to where the function seems to end.
+fn surroundings(anchors: &BTreeSet<u32>, text: &[String]) -> BTreeSet<u32> {
+    let Some((&first, &last)) = anchors.first().zip(anchors.last()) else { return BTreeSet::new() };
+    let line = |number: u32| text.get(number as usize - 1).map(|line| line.trim_end());
+    let indent = |number: u32| line(number).map_or(0, |line| line.len() - line.trim_start().len());
+    let is_end = |&number: &u32| {
+        line(number).is_some_and(|line| line.trim_end_matches(';').ends_with('}')) && indent(number) <= indent(first)
+    };
+    let near = |&anchor: &u32| -> RangeInclusive<u32> {
+        anchor.saturating_sub(CONTEXT_LINES)..=anchor.saturating_add(CONTEXT_LINES)
+    };
+    let end = (last..=last.saturating_add(CONTEXT_LINES)).find(is_end).unwrap_or(u32::MAX);
+    let context =
+        anchors.iter().flat_map(near).filter(|&number| (first..=end).contains(&number) && line(number).is_some());
+    context.chain(anchors.iter().copied()).collect()
 }

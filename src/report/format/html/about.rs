@@ -23,6 +23,8 @@ pub struct About {
     first_event: u32,
     sort: &'static str,
     switches: Vec<&'static str>,
+    /// For the command line that the page shows. `None` if flags have changed the profile, since more may not combine with them.
+    files: Option<Vec<String>>,
     idle_threads: Option<String>,
     comparison: Option<Comparison>,
 }
@@ -74,6 +76,7 @@ impl About {
                 "the profile is more than a browser can hold, so {kept} of its {all} samples stand for all, and margins are wider; --time or --comm keeps every sample of a part"
             )
         };
+        let is_unchanged = profile.filtered_by.is_none() && profile.hidden_by.is_none() && settings.switches.is_empty();
         let words: Vec<_> = profile.header.command.iter().map(|word| quoted(word)).collect();
         Self {
             command: printable(&words.join(" ")).into(),
@@ -89,6 +92,7 @@ impl About {
                 Some(Sort::Calls) => "calls",
             },
             switches: settings.switches.clone(),
+            files: is_unchanged.then(|| settings.files.iter().map(|file| printable(file).into()).collect()),
             idle_threads: heading::idle_threads(view),
             comparison: base.map(|Base { sides, names }| Comparison {
                 names: names.clone().map(|name| printable(&name).into()),

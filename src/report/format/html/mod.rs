@@ -31,6 +31,8 @@ pub const FORMAT: Format = Format {
 
 pub struct Settings {
     pub options: Options,
+    /// The profiles, as the command line named them.
+    pub files: Vec<String>,
     pub base: Option<Base>,
     /// The reshaping flags that were applied to the profile, which the page can't undo.
     pub switches: Vec<&'static str>,

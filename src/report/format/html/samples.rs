@@ -108,3 +108,41 @@ impl Columns {
         Ok(Self { labels: labels.into_iter().map(label).collect(), ..columns })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Thread;
+    use crate::profile::tests::{builder, built};
+    use crate::report::analysis::view::Options;
+
+    /// Each of `stacks` is a recursion of its own, and has as many samples. Gives what the page keeps, and its frames.
+    fn fit(stacks: u64, depth: usize, samples: usize) -> Result<(Kept, usize), TooLarge> {
+        let (mut builder, module) = builder();
+        let thread = builder.add_thread(Thread::default());
+        let mut kinds = Vec::new();
+        for address in 0..stacks {
+            let location = builder.add_location(module, address);
+            let stack = builder.stack(true, std::iter::repeat_n(location, depth));
+            kinds.push(Sample { thread, stack, weight: 10, ..Sample::default() });
+        }
+        let (profile, all) = (built(builder), kinds.into_iter().cycle().take(samples).collect());
+        fitted(&View::new(&profile, Options::default()), all).map(|(tables, kept)| (kept, tables.size))
+    }
+
+    #[test]
+    fn too_many_samples_or_frames_are_thinned_and_keep_their_weight() {
+        for (stacks, depth, samples, expected) in
+            [(2, 1, 1000, 1000), (2, 1, MOST_SAMPLES + 2, MOST_SAMPLES / 2 + 1), (160, 10_000, 160, 80)]
+        {
+            let (kept, frames) = fit(stacks, depth, samples).unwrap();
+            assert_eq!((kept.counts, kept.columns.weight.iter().sum()), ((expected, samples), 10 * samples as u64));
+            assert!(frames <= MOST_FRAMES);
+        }
+    }
+
+    #[test]
+    fn one_stack_that_is_too_deep_is_refused() {
+        assert_eq!(fit(1, MOST_FRAMES + 1, 5).err(), Some(TooLarge::Page));
+    }
+}

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::tables::{Name, Tables};
 use crate::profile::FileId;
-use crate::report::analysis::excerpt::surroundings;
+use crate::report::analysis::excerpt::excerpt;
 use crate::report::analysis::text::{clipped, printable};
 
 /// Generated code can have all of a file on one line.
@@ -32,35 +32,39 @@ impl Source {
 
 pub fn excerpts(tables: &Tables<'_>, read: impl Fn(FileId) -> (Option<Vec<String>>, Option<String>)) -> Vec<Source> {
     let profile = tables.profile;
-    let mut anchors: BTreeMap<FileId, BTreeMap<u32, BTreeSet<u32>>> = BTreeMap::new();
-    for &(number, file, line) in tables.frames.iter().filter(|&&(_, file, line)| file != FileId::UNKNOWN && line != 0) {
-        let Name::Function(function) = tables.functions[number as usize] else { continue };
-        let declared =
-            Some(&profile.functions[function]).filter(|declared| declared.file == file && declared.line != 0);
-        let lines = anchors.entry(file).or_default().entry(number).or_default();
-        lines.extend(declared.map(|declared| declared.line).into_iter().chain([line]));
+    let first_run = |file: FileId| profile.changed_sources.get(&file).map_or(0, |run| run.0);
+    let mut sampled: BTreeMap<FileId, BTreeMap<u32, BTreeSet<u32>>> = BTreeMap::new();
+    for (&(function, file, line), &last_run) in tables.frames.iter().zip(&tables.last_runs) {
+        if file != FileId::UNKNOWN && line != 0 {
+            // The lines of an earlier text would pick out the wrong code in this one.
+            let lines = sampled.entry(file).or_default().entry(function).or_default();
+            lines.extend((last_run >= first_run(file)).then_some(line));
+        }
     }
+    let declared = |function: u32, file: FileId| match tables.functions[function as usize] {
+        Name::Function(function) if profile.functions[function].file == file => profile.functions[function].line,
+        _ => 0,
+    };
     let source = |(file, functions): (FileId, BTreeMap<u32, BTreeSet<u32>>)| {
         let (lines, note) = read(file);
         let (mut text, mut stretches) = (BTreeMap::new(), BTreeMap::new());
-        for (function, anchors) in functions {
+        for (function, sampled) in functions.into_iter().filter(|(_, sampled)| !sampled.is_empty()) {
             let Some(lines) = &lines else { break };
-            let shown: Vec<_> = surroundings(&anchors, lines).into_iter().collect();
-            for (number, line) in shown.iter().filter_map(|&number| Some((number, lines.get(number as usize - 1)?))) {
-                text.entry(number)
-                    .or_insert_with(|| printable(&clipped(line, LONGEST_LINE).replace('\t', "    ")).into());
+            let shown: Vec<_> = excerpt(declared(function, file), &sampled, lines).into_iter().collect();
+            for &number in &shown {
+                let line = || clipped(&lines[number as usize - 1], LONGEST_LINE).replace('\t', "    ");
+                text.entry(number).or_insert_with(|| printable(&line()).into());
             }
             let consecutive = shown.chunk_by(|line, next| line + 1 == *next);
             stretches.insert(function, consecutive.map(|lines| (lines[0], lines[lines.len() - 1])).collect());
         }
-        let first_run = profile.changed_sources.get(&file).map_or(0, |run| run.0);
         Source {
             file: tables.file_number(file),
             note: note.map(|note| printable(&note).into()),
-            first_run,
+            first_run: first_run(file),
             text,
             stretches,
         }
     };
-    anchors.into_iter().map(source).collect()
+    sampled.into_iter().map(source).collect()
 }

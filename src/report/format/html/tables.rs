@@ -6,7 +6,9 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
-use crate::profile::{FileId, Frame, FunctionId, LocationId, ModuleId, ModuleKind, Profile, StackId, Table, ThreadId};
+use crate::profile::{
+    FileId, Frame, FunctionId, LocationId, ModuleId, ModuleKind, Profile, RunId, StackId, Table, ThreadId,
+};
 use crate::profile::{folded_names, name_parts};
 use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::lookup::Lookup;
@@ -45,6 +47,8 @@ pub struct Tables<'a> {
     pub functions: Numbering<Name<'a>>,
     /// A function's number, a file and a line.
     pub frames: Numbering<(u32, FileId, u32)>,
+    /// For each frame, a run of the last of the summed profiles that has it.
+    pub last_runs: Vec<u32>,
     pub locations: Numbering<Location>,
     threads: Numbering<ThreadId>,
     stacks: Stacks,
@@ -78,6 +82,7 @@ impl<'a> Tables<'a> {
             files: Numbering::from_iter([FileId::UNKNOWN]),
             functions: Numbering::default(),
             frames: Numbering::default(),
+            last_runs: Vec::new(),
             locations: Numbering::default(),
             threads: Numbering::default(),
             stacks: Stacks::default(),
@@ -118,7 +123,7 @@ impl<'a> Tables<'a> {
             let location = match stack {
                 StackId::WHOLE => self.names_processes.then(|| self.marker(Name::Process(name))),
                 StackId::CUT => Some(self.marker(Name::Truncated)),
-                _ => Some(self.location(self.profile.stacks[stack].location)),
+                _ => Some(self.location(self.profile.stacks[stack].location, self.profile.threads[thread].run)),
             };
             if let Some(location) = location {
                 self.size += self.locations[location as usize].frames.len();
@@ -142,14 +147,16 @@ impl<'a> Tables<'a> {
         number(&mut self.locations, Location { code: None, frames })
     }
 
-    fn location(&mut self, location: LocationId) -> u32 {
+    fn location(&mut self, location: LocationId, run: RunId) -> u32 {
         if let Some(&known) = self.known_locations.get(&location) {
             return known;
         }
         let (profile, entry) = (self.profile, &self.profile.locations[location]);
         let frames = profile.frames_shown(location, self.with_inlined).iter().rev();
-        let frames =
+        let frames: Vec<_> =
             frames.map(|&Frame { function, file, line }| self.frame(Name::Function(function), file, line)).collect();
+        self.last_runs.resize(self.frames.len(), 0);
+        frames.iter().for_each(|&frame| self.last_runs[frame as usize] = self.last_runs[frame as usize].max(run.0));
         let new =
             number(&mut self.locations, Location { code: Some((self.builds[entry.module], entry.address)), frames });
         self.known_locations.insert(location, new);
