@@ -6,6 +6,7 @@
  * @typedef {object} Branch
  * @property {number} fn -1 for the root.
  * @property {number} weight
+ * @property {number} work What it costs to draw it and to find its branches.
  * @property {(least: number) => Branch[]} branches Those that weigh at least that.
  */
 
@@ -23,7 +24,9 @@
 /** @typedef {{ rows: Box[][], zoomed: Box, isCut: boolean }} Boxes */
 
 const NARROWEST = 1 / 1200;
-const MOST_BOXES = 60_000;
+/** A very deep graph is cut off after this much work. Following one stack by one frame is 1, and a box is far more. */
+const MOST_WORK = 6_000_000;
+const BOX_WORK = 100;
 
 /**
  * From callers to callees.
@@ -36,6 +39,7 @@ function topDown(selection) {
     const branch = (node) => ({
         fn: node === 0 ? -1 : item[node],
         weight: totals[node],
+        work: BOX_WORK,
         branches(least) {
             const found = [];
             for (let child = node + 1; child < end[node]; child = end[child]) {
@@ -63,6 +67,7 @@ function bottomUp(selection) {
     const branch = (fn, weight, nodes, weights) => ({
         fn,
         weight,
+        work: BOX_WORK + nodes.length,
         // `nodes` has the next frame of each of the branch's stacks.
         branches(least) {
             const met = [];
@@ -124,8 +129,8 @@ export function boxesOf(selection, isBottomUp, zoom) {
         rows.push([zoomed]);
     }
     const least = Math.max(zoomed.weight * NARROWEST, Number.MIN_VALUE);
-    let [level, count] = [[{ branch, box: zoomed }], 0];
-    while (level.length > 0 && count < MOST_BOXES) {
+    let [level, work] = [[{ branch, box: zoomed }], 0];
+    while (level.length > 0 && work < MOST_WORK) {
         level = level.flatMap(({ branch, box }) => {
             let left = box.left;
             const heaviest = branch.branches(least).sort((a, b) => b.weight - a.weight || a.fn - b.fn);
@@ -136,7 +141,7 @@ export function boxesOf(selection, isBottomUp, zoom) {
             });
         });
         if (level.length > 0) rows.push(level.map(({ box }) => box));
-        count += level.length;
+        work += level.reduce((sum, { branch }) => sum + branch.work, 0);
     }
     return { rows, zoomed, isCut: level.length > 0 };
 }

@@ -14,10 +14,10 @@ export function headerView() {
     const element = el("section", { class: "header", "aria-label": "The recording", tabindex: -1 });
     let showsAll = false;
     /** @param {Page} page */
-    const update = (page) => {
+    const draw = (page) => {
         const [{ about }, { event }] = [page.profile, page.selection];
-        const messages = (/** @type {string} */ kind, /** @type {(string | null)[]} */ texts) =>
-            texts.flatMap((text) => (text ? [el("li", { class: kind }, el("b", {}, kind), " ", sentence(text))] : []));
+        /** @type {(kind: string, texts: (string | null)[]) => { kind: string, text: string }[]} */
+        const messages = (kind, texts) => texts.flatMap((text) => (text ? [{ kind, text }] : []));
         const notes = [
             ...messages("warning", [about.isComplete ? null : CUT_OFF, about.thinning]),
             ...messages("hint", event.hints),
@@ -26,7 +26,7 @@ export function headerView() {
         const hidden = showsAll || notes.length <= FIRST_NOTES + 1 ? 0 : notes.length - FIRST_NOTES;
         const showAll = () => {
             showsAll = true;
-            update(page);
+            draw(page);
             element.focus();
         };
         const runs = about.comparison?.names.map(
@@ -50,10 +50,20 @@ export function headerView() {
                 el(
                     "ul",
                     { class: "notes" },
-                    notes.slice(0, notes.length - hidden),
+                    notes
+                        .slice(0, notes.length - hidden)
+                        .map(({ kind, text }) => el("li", { class: kind }, el("b", {}, kind), " ", sentence(text))),
                     hidden > 0 && el("li", {}, button({ class: "link" }, showAll, counted(hidden, "more note"))),
                 ),
         );
     };
-    return { element, update };
+    /** @type {unknown} */
+    let shownEvent;
+    return {
+        element,
+        update(page) {
+            if (shownEvent !== page.selection.event) draw(page);
+            shownEvent = page.selection.event;
+        },
+    };
 }

@@ -121,6 +121,21 @@ impl<'a> View<'a> {
         Self::of(self.profile, options, self.names.clone(), cache, self.groups.clone(), self.whole)
     }
 
+    /// The same choice of samples, of another event.
+    pub fn of_event(&self, event: EventId) -> Self {
+        let options = Options { event, with_other_events: false, ..self.options };
+        let of_event = |group: &Group| {
+            let tallies = group
+                .tallies
+                .iter()
+                .filter(|(key, _)| key.event == event || !self.profile.event(key.event).is_sampled());
+            Group { key: group.key.clone(), tallies: tallies.copied().collect() }
+        };
+        let groups = self.groups.iter().map(of_event).collect();
+        let view = Self::of(self.profile, options, self.names.clone(), self.cache.clone(), groups, self.whole);
+        Self { own_functions: self.own_functions.clone(), ..view }
+    }
+
     /// Whether it has the calls of every function, and not just of some that the user named.
     pub fn has_all_calls(&self) -> bool {
         !self.calls.is_empty() && self.profile.header.events.iter().any(|event| event.is_of_all_functions)

@@ -6,7 +6,7 @@ use super::samples::Kept;
 use super::{Base, Settings};
 use crate::profile::{EventKind, RunId};
 use crate::report::analysis::text::{grouped, printable, quoted};
-use crate::report::analysis::view::{Options, Sort, View};
+use crate::report::analysis::view::{Sort, View};
 use crate::report::analysis::{diff, hints, notes};
 use crate::report::format::heading;
 
@@ -65,7 +65,7 @@ impl About {
         let (profile, base) = (view.profile, settings.base.as_ref());
         let event = |(event, _)| match event == view.options.event {
             true => Event::new(view, base, kept),
-            false => Event::new(&View::new(profile, Options { event, ..view.options }), base, kept),
+            false => Event::new(&view.of_event(event), base, kept),
         };
         // The runs of several files all start at 0, so their elapsed times don't add up to an end.
         let elapsed = profile.end.as_ref().filter(|_| profile.runs.len() == 1).map_or(0, |end| end.elapsed_ns / 1000);

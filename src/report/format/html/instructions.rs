@@ -9,7 +9,7 @@ use super::tables::{Name, Tables, number};
 use crate::profile::{FileId, FunctionId, Module, ModuleId};
 use crate::report::analysis::lookup::Lookup;
 use crate::report::analysis::text::{printable, share};
-use crate::report::analysis::view::{Options, View};
+use crate::report::analysis::view::View;
 use crate::report::format::annotate::{Instruction, Listed};
 
 const MOST_FUNCTIONS: usize = 150;
@@ -63,7 +63,7 @@ fn hottest(view: &View<'_>) -> Vec<FunctionId> {
     for (event, _) in
         view.profile.sampled_events().filter(|(event, info)| *event != view.options.event && !info.is_estimated)
     {
-        add(&View::new(view.profile, Options { event, ..view.options }));
+        add(&view.of_event(event));
     }
     let mut ranked: Vec<_> = scores.into_iter().collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
