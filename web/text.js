@@ -53,6 +53,18 @@ export function lastPart(path) {
     return path.slice(path.lastIndexOf("/") + 1);
 }
 
+/**
+ * A name in at most `width` characters. It loses its scopes from the left, and then its end.
+ * @param {string} plainName
+ * @param {number} width
+ */
+export function fitted(plainName, width) {
+    let name = plainName;
+    // A closure keeps the name of its function.
+    while (name.length > width && /::[^{]/.test(name)) name = name.slice(name.indexOf("::") + 2);
+    return name.length <= width ? name : `${name.slice(0, width - 1)}…`;
+}
+
 /** @param {string} text */
 export function sentence(text) {
     return /^(the|no|one|a|only|single|calls) /.test(text) ? text[0].toUpperCase() + text.slice(1) : text;

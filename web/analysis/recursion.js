@@ -5,6 +5,7 @@
 
 import { isStart } from "./profile.js";
 import { restack } from "./tree.js";
+import { fitted } from "../text.js";
 
 /** @import { Profile } from "./profile.js" */
 /** @import { Stacks } from "./tree.js" */
@@ -61,11 +62,7 @@ function reached(edges, starts) {
 function cycleName(profile, members) {
     const ranked = members.map((fn) => profile.functions[fn]);
     ranked.sort((a, b) => +(b.kind === "own") - +(a.kind === "own") || (a.fullName < b.fullName ? -1 : 1));
-    const listed = ranked
-        .slice(0, MOST_NAMED_MEMBERS)
-        .map(({ plainName }) =>
-            plainName.length > LONGEST_MEMBER_NAME ? `…${plainName.slice(1 - LONGEST_MEMBER_NAME)}` : plainName,
-        );
+    const listed = ranked.slice(0, MOST_NAMED_MEMBERS).map(({ plainName }) => fitted(plainName, LONGEST_MEMBER_NAME));
     const more = members.length - listed.length;
     return `<cycle: ${listed.join(", ")}${more ? ` and ${more} more` : ""}>`;
 }

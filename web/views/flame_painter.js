@@ -2,6 +2,7 @@
 
 import { clearedContext, theme } from "./canvas.js";
 import { verdictOf } from "../analysis/statistics.js";
+import { fitted } from "../text.js";
 
 /** @import { Box, Boxes } from "../analysis/boxes.js" */
 /** @import { Func } from "../data.js" */
@@ -18,9 +19,7 @@ const SHADES = 3;
  */
 function labelOf({ name, plainName }, room) {
     if (name.length <= room) return name;
-    let label = plainName;
-    while (label.length > room && label.includes("::")) label = label.slice(label.indexOf("::") + 2);
-    if (label.length > room) return `${label.slice(0, room - 1)}…`;
+    const label = fitted(plainName, room);
     // A bare `run` says less than the end of its class's name does.
     return label !== plainName && !label.includes("::") && label.length + 6 < room
         ? `…${plainName.slice(1 - room)}`
