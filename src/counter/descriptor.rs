@@ -8,6 +8,7 @@ use super::backend::Handle;
 const ENABLE: libc::Ioctl = libc::_IO(b'$' as u32, 0);
 const DISABLE: libc::Ioctl = libc::_IO(b'$' as u32, 1);
 const RESET: libc::Ioctl = libc::_IO(b'$' as u32, 3);
+const SET_PERIOD: libc::Ioctl = libc::_IOW::<u64>(b'$' as u32, 4);
 const SET_OUTPUT: libc::Ioctl = libc::_IO(b'$' as u32, 5);
 const F_SETSIG: libc::c_int = 10;
 const F_SETOWN_EX: libc::c_int = 15;
@@ -49,6 +50,12 @@ impl Descriptor {
         self.control(RESET, whole_group.into())
     }
 
+    /// The next overflow comes a whole `period` from now.
+    pub fn set_period(&self, period: u64) -> io::Result<()> {
+        // SAFETY: the request reads one `u64`.
+        checked(unsafe { libc::ioctl(self.handle.as_raw_fd(), SET_PERIOD, &period) })
+    }
+
     /// Sends this counter's records to the ring of `owner`.
     pub fn share_ring_of(&self, owner: &Descriptor) -> io::Result<()> {
         self.control(SET_OUTPUT, owner.handle.as_raw_fd())
@@ -83,7 +90,7 @@ impl Descriptor {
     }
 
     fn control(&self, request: libc::Ioctl, argument: libc::c_int) -> io::Result<()> {
-        // SAFETY: each request in this file takes an integer, so no memory is handed over.
+        // SAFETY: each request that is made here takes an integer, so no memory is handed over.
         checked(unsafe { libc::ioctl(self.handle.as_raw_fd(), request, libc::c_long::from(argument)) })
     }
 }

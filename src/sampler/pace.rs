@@ -8,8 +8,9 @@ use crate::host;
 pub const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 /// A prime, so that sampling doesn't fall into step with a program's own timers.
 pub const DEFAULT_HERTZ: u64 = 997;
-/// The kernel silently stretches a clock's period to 10 µs.
-const FASTEST_CLOCK: u64 = 100_000;
+/// The kernel silently stretches a shorter one.
+pub const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
+const FASTEST_CLOCK: u64 = NANOSECONDS_PER_SECOND / SHORTEST_CLOCK_PERIOD;
 
 /// The kernel lowers this by itself when interrupts are slow, as far as its tick rate.
 pub fn kernel_limit() -> u64 {
@@ -61,7 +62,7 @@ fn check_against(event: &Event, pace: Pace, limit: u64, source: &'static str) ->
     Err(SetupError::TooFast { rate, limit, source_of_limit: source, remedy })
 }
 
-/// A clock's counter can't vary its period from one sample to the next. So it gets one that is a few percent off,
+/// In a ring, a clock can't vary its period from one sample to the next. So it gets one that is a few percent off,
 /// by a different amount in each run, and a program that is paced by the clock falls into step with it only by chance.
 fn detuned_period(hertz: u64) -> u64 {
     let offset = 0.02 + 0.02 * fastrand::f64();

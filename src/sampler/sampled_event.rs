@@ -50,6 +50,14 @@ impl SampledEvent {
         }
     }
 
+    /// The period that stands in for the user's frequency, which pmcprof is free to vary.
+    pub(super) fn chosen_period(&self) -> Option<u64> {
+        match (self.pace, self.sampling.pace) {
+            (Pace::Frequency(_), Some(Pace::Period(period))) => Some(period.max(1)),
+            _ => None,
+        }
+    }
+
     /// `None` if the event isn't counted on this CPU.
     pub(super) fn request_on(&self, cpu: u32) -> Option<Request> {
         let encoding = self.event.encodings.iter().find(|encoding| encoding.is_on(cpu))?;

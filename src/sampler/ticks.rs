@@ -6,6 +6,10 @@
 /// After a longer pause, the instants start anew this many periods back, and so don't depend on what ended the pause.
 const PERIODS_TO_FORGET: u64 = 8;
 
+pub fn random_interval(period: u64, random: &mut fastrand::Rng) -> u64 {
+    period.div_ceil(2).saturating_add(random.u64(..period.max(1)))
+}
+
 pub struct Ticks {
     period: u64,
     next: u64,
@@ -23,7 +27,7 @@ impl Ticks {
     pub fn after(&mut self, now: u64) -> u64 {
         self.next = self.next.max(now.saturating_sub(self.period.saturating_mul(PERIODS_TO_FORGET)));
         while self.next <= now {
-            let interval = self.period.div_ceil(2).saturating_add(self.random.u64(..self.period.max(1)));
+            let interval = random_interval(self.period, &mut self.random);
             (self.next, self.intervals) = (self.next.saturating_add(interval), (self.intervals.1, interval));
         }
         self.next

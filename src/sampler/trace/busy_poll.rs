@@ -26,19 +26,22 @@ const NAPPING_NS: u64 = 1_000_000;
 #[derive(Default)]
 pub struct StopPredictor {
     resumed: u64,
+    relative_period: Option<f64>,
+    /// As they would have been at the mean period.
     lengths: [u64; 8],
 }
 
 impl StopPredictor {
     /// Gives the time of the next stop, if the shorter of the last runs were alike. The longer ones
-    /// include our own lateness.
-    pub fn record(&mut self, stopped: u64, resumed: u64) -> Option<u64> {
+    /// include our own lateness. The next period is `relative_period` times the mean.
+    pub fn record(&mut self, stopped: u64, resumed: u64, relative_period: f64) -> Option<u64> {
         self.lengths.rotate_right(1);
-        self.lengths[0] = stopped.saturating_sub(std::mem::replace(&mut self.resumed, resumed));
+        let length = stopped.saturating_sub(std::mem::replace(&mut self.resumed, resumed));
+        self.lengths[0] = (length as f64 / self.relative_period.replace(relative_period).unwrap_or(1.0)) as u64;
         let mut sorted = self.lengths;
         sorted.sort_unstable();
         let [_, short, usual, long, ..] = sorted;
-        (short > 0 && long - short < LEAD_NS).then(|| resumed + usual)
+        (short > 0 && long - short < LEAD_NS).then(|| resumed + (usual as f64 * relative_period) as u64)
     }
 }
 
@@ -146,7 +149,7 @@ mod tests {
         let predict = |length: &u64| {
             let stopped = resumed + length * 1000;
             resumed = stopped + 50_000;
-            predictor.record(stopped, resumed).map(|time| (time - resumed) / 1000)
+            predictor.record(stopped, resumed, 1.0).map(|time| (time - resumed) / 1000)
         };
         lengths.iter().map(predict).collect::<Vec<_>>().pop().flatten()
     }
@@ -156,6 +159,16 @@ mod tests {
         assert_eq!(predicted_length(&[1000, 1400, 1010, 2000, 1020, 1030, 1700, 3000]), Some(1020));
         assert_eq!(predicted_length(&[100, 300, 500, 700, 900, 1100, 1300, 1500]), None);
         assert_eq!(predicted_length(&[1000, 1000, 1000]), None);
+    }
+
+    #[test]
+    fn a_varied_period_is_predicted_too() {
+        let (mut predictor, mut time, mut predicted) = (StopPredictor::default(), 0, None);
+        for relative_period in [0.5, 1.5, 0.75, 1.25].repeat(3) {
+            predicted = predictor.record(time, time, relative_period);
+            time += (1e6 * relative_period) as u64;
+        }
+        assert_eq!(predicted, Some(time));
     }
 
     /// For a machine of `cpus`, whose thread will stop in `delay` nanoseconds.

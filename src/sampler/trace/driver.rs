@@ -91,7 +91,8 @@ impl Tracer {
             self.busy_poll.expect_call_stop();
         }
         if let (Stop::Overflow { .. }, Some(thread)) = (stop, self.threads.get_mut(&tid))
-            && let Some(time) = thread.predictor.record(stopped_at, now())
+            && let Some(overflows) = thread.sampler.overflows()
+            && let Some(time) = thread.predictor.record(stopped_at, now(), overflows.relative_period())
         {
             self.busy_poll.expect(ExpectedStop { tid, cpu: thread.sampler.stat().cpu, time });
         }

@@ -8,10 +8,14 @@ use crate::address::RuntimeAddress;
 use crate::counter::{Descriptor, Pace, Place, Request, Ring, Sampling, Start, sample_field};
 use crate::event::Levels;
 use crate::host;
+use crate::sampler::pace::SHORTEST_CLOCK_PERIOD;
 use crate::sampler::sampled_event::SampledEvent;
 use crate::sampler::stream::{Coverage, kernel_frames};
+use crate::sampler::ticks::random_interval;
 
 const RING_BYTES: usize = 32 << 10;
+/// An overflow stops its thread within this much of the thread's CPU time.
+const STOPPING_NS: u64 = 50_000;
 const UNARMED: Arming = Arming { signal: None, is_followed: false, is_in_call: false };
 
 struct Counter {
@@ -26,6 +30,15 @@ struct Counter {
     kind: Kind,
     /// The part of the count that samples stand for.
     charged: u64,
+    varied: Option<VariedPeriod>,
+}
+
+/// A period that is drawn anew at each stop, so that no program stays in step with it.
+struct VariedPeriod {
+    mean: u64,
+    present: u64,
+    /// The count when it was drawn.
+    start: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -160,6 +173,12 @@ impl Overflows {
         due
     }
 
+    /// How long the present period is, as a multiple of the mean.
+    pub fn relative_period(&self) -> f64 {
+        let varied = self.counters.iter().find_map(|counter| counter.varied.as_ref());
+        varied.map_or(1.0, |varied| varied.present as f64 / varied.mean as f64)
+    }
+
     /// Each counter's event and total.
     pub fn counts(&self) -> impl Iterator<Item = (usize, u64)> {
         self.counters.iter().map(|counter| (counter.event, counter.count()))
@@ -193,7 +212,8 @@ impl Counter {
             let (descriptor, polled) = sampled.open(request, &Place::task(tid), None)?;
             let has_ring = levels.kernel && polled.is_none();
             let ring = has_ring.then(|| Ring::map(&descriptor, RING_BYTES.max(host::page_bytes()))).transpose()?;
-            Ok(Self { event, descriptor, polled, ring, is_optional, kind, charged: 0 })
+            let varied = sampled.chosen_period().map(|mean| VariedPeriod { mean, present: mean, start: 0 });
+            Ok(Self { event, descriptor, polled, ring, is_optional, kind, charged: 0, varied })
         };
         sampled.event.encodings.iter().map(open).collect()
     }
@@ -206,6 +226,22 @@ impl Counter {
         self.polled.as_ref().unwrap_or(&self.descriptor).read().map_or(0, |reading| reading.value)
     }
 
+    /// Starts a new period. Returns the count that the old one had run on by, between its overflow and this stop.
+    fn vary_period(&mut self) -> u64 {
+        let Some(old) = &self.varied else { return 0 };
+        let (mean, start) = (old.mean, self.count());
+        let overrun = start.saturating_sub(old.start) % old.present;
+        let present = random_interval(mean, &mut fastrand::Rng::new());
+        if self.descriptor.set_period(present).is_err() {
+            return 0;
+        }
+        self.varied = Some(VariedPeriod { mean, present, start });
+        if let Kind::Clock(period) = &mut self.kind {
+            *period = present.max(SHORTEST_CLOCK_PERIOD);
+        }
+        overrun
+    }
+
     fn take_due(&mut self, has_fired: bool, is_signalling: bool, due: &mut Vec<Due>) {
         let mut stacks = Vec::new();
         if let Some(ring) = &mut self.ring {
@@ -216,13 +252,18 @@ impl Counter {
         }
         let overflows = if self.ring.is_some() { stacks.len() as u64 } else { has_fired.into() };
         let uncharged = || self.count().saturating_sub(self.charged);
-        let weight = match self.kind {
+        let mut weight = match self.kind {
             Kind::Period(period) => uncharged() / period * period,
             _ if !is_signalling => uncharged(),
             Kind::Clock(period) => period * overflows,
             Kind::Frequency if overflows > 0 => uncharged(),
             Kind::Frequency => 0,
         };
+        if has_fired && is_signalling && weight > 0 {
+            let overrun = self.vary_period();
+            // A larger one is the drift between the kernel's timer and its clock.
+            weight += if matches!(self.kind, Kind::Clock(_)) && overrun < STOPPING_NS { overrun } else { 0 };
+        }
         self.charged += weight;
         stacks.retain(|stack| !stack.is_empty());
         stacks.resize(stacks.len().max(1), Vec::new());
