@@ -53,6 +53,20 @@ fn no_program_stays_in_step_with_the_rate() {
 }
 
 #[test]
+fn the_signal_way_varies_its_period_and_still_accounts_for_all_time() {
+    let scratch = with("waits");
+    let recorded = scratch.record_with(&format!("{SIGNAL} ./waits frames 0.002"));
+    assert!(recorded.figure("unsampled") < recorded.figure("count") / 10, "{}", recorded.summary);
+    let exported: serde_json::Value =
+        serde_json::from_str(&scratch.sh("pmcprof report --format firefox -o -").stdout).unwrap();
+    let deltas = exported["threads"][0]["samples"]["threadCPUDelta"].as_array().unwrap();
+    let mut periods: Vec<_> = deltas.iter().filter_map(|delta| delta.as_u64()).collect();
+    periods.sort_unstable();
+    let [short, long] = [1, 3].map(|quartile| periods[periods.len() * quartile / 4]);
+    assert!((650..900).contains(&short) && (1100..1400).contains(&long), "{short} and {long} µs");
+}
+
+#[test]
 fn a_fixed_period_comes_with_a_warning() {
     let scratch = with("waits");
     assert!(is_warned(&scratch.record("-e cpu-clock -c 2000000 ./waits frames 0.002")));
