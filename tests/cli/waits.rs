@@ -145,12 +145,8 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
 #[test]
 fn a_pthread_lock_is_blamed_on_those_who_held_it() {
     let scratch = with("locks");
-    for (run, mode) in [(WALL, "mutex"), (WALL, "sleepers"), (IN_CONTAINER, "mutex")] {
+    for (run, mode) in [(WALL, "mutex"), (WALL, "sleepers"), (WALL, "writers"), (IN_CONTAINER, "mutex")] {
         assert_blamed(&scratch, &format!("{run} ./locks {mode}"), "");
-    }
-    // On arm64, many holders of a read-write lock stay unknown.
-    if !cfg!(target_arch = "aarch64") {
-        assert_blamed(&scratch, &format!("{WALL} ./locks writers"), "");
     }
 }
 

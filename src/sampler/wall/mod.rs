@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::capture::{Capture, WaitReader};
+use self::capture::{Capture, Pause, WaitReader};
 use self::wakers::Wakers;
 use super::stream::{Body, Hint, Record, Task, ThreadEvent, ThreadState, now};
 use super::ticks::Ticks;
@@ -119,7 +119,14 @@ impl Watcher {
         for Record { time, body } in records {
             match body {
                 Body::Thread(task, ThreadEvent::Switched(state)) => self.switched(*task, *state, *time),
-                Body::Sample(sample) if sample.wait.is_some() => self.thread(sample.task).reader.take_registers(sample),
+                Body::Sample(sample) if sample.wait.is_some() => {
+                    self.thread(sample.task).reader.take_registers(sample, *time)
+                }
+                Body::Thread(task, ThreadEvent::Held) => {
+                    if let Some(thread) = self.threads.get_mut(&task.tid) {
+                        thread.reader.note_pause(*time, Pause::Stopped);
+                    }
+                }
                 Body::Exec { task, .. } => {
                     self.forget(task.tid);
                     self.wakers.forget_process(task.pid);
@@ -133,6 +140,9 @@ impl Watcher {
 
     fn switched(&mut self, task: Task, state: ThreadState, time: u64) {
         let thread = self.thread(task);
+        if state == ThreadState::Waiting {
+            thread.reader.note_pause(time, Pause::Blocked);
+        }
         if time < thread.switched {
             return;
         }
@@ -180,7 +190,15 @@ impl Watcher {
         let task = reader.task();
         let needs_registers = self.needs_registers.as_ref().is_some_and(|processes| processes.contains(&task.pid));
         self.unsampled.remove(&tid);
-        if needs_registers && reader.ask_for_registers(|| stop(task)) {
+        let stop = || {
+            // The stop ends this part of the wait, so a lock's owner is read before it.
+            if let Some(call) = host::blocked_call(tid) {
+                self.waits.describe(task, &call, false);
+                self.waits.read_owners(records);
+            }
+            stop(task)
+        };
+        if needs_registers && reader.ask_for_registers(stop) {
             return;
         }
         match reader.capture(&mut self.waits) {
