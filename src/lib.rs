@@ -11,21 +11,22 @@
 //!
 //! Events are spelled as for the `pmcprof` command: `cycles:u`, `{instructions,branches}`,
 //! `l1d.replacement`, `mem:0x404028:w`, `page-faults:period=100`. [`Builder`] attaches counters to
-//! another thread, a process or a CPU, and delivers overflows. [`Event`] and [`list_events`] say
-//! what there is to count.
+//! another thread, a process or a CPU, and delivers overflows, to a handler or a [`Histogram`].
+//! [`Event`] and [`Catalogue`] say what there is to count.
 //!
 //! Depend on this crate with `default-features = false`, which leaves the profiler out. The
 //! library never prints and never exits.
 
-// The profiler uses more of these three than the library does.
+// The profiler uses more of these four than the library does.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod counter;
 mod event;
+mod gmon;
 mod host;
 
-pub use counter::{Builder, Count, Counter, Counters, Counts, Error, Mode, Overflow};
-pub use event::{Event, EventError, ListedEvent, UnitMask, list_events};
+pub use counter::{Builder, Count, Counter, Counters, Counts, Error, Histogram, Mode, Overflow};
+pub use event::{Catalogue, Event, EventError, Found, ListedEvent, UnitMask, list_events};
 
 #[cfg(feature = "cli")]
 mod address;

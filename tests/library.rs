@@ -485,7 +485,7 @@ mod pmu {
         let (reads_before, before) = (reads(), counter.raw().unwrap());
         for _ in 0..100 {
             spin(22_000_000);
-            counter.raw().unwrap();
+            assert!(counter.raw().unwrap() < counter.value().unwrap().unwrap());
         }
         let (after, reads_after) = (counter.raw().unwrap(), reads());
         assert!((4_400_000_000..4_400_100_000).contains(&(after - before)), "{before} to {after}");

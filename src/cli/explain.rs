@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::json;
 
 use super::events::EventDir;
@@ -10,7 +10,7 @@ use super::list::AVAILABLE;
 use super::output;
 use crate::counter::Place;
 use crate::event::fields::{self, Field};
-use crate::event::{Encoding, Event, Levels, Origin, Parser, TYPE_BREAKPOINT, catalogue, pfm};
+use crate::event::{Encoding, Event, Levels, Origin, TYPE_BREAKPOINT, pfm};
 use crate::report::text::printable;
 use crate::stat::Missing;
 
@@ -41,19 +41,9 @@ struct Explanation {
 
 pub fn run(args: &Args) -> Result<()> {
     args.event_dir.apply()?;
-    let mut parser = Parser::default();
-    let mut spelling = args.event.clone();
-    if let Some(name) = &args.pmu {
-        catalogue::of_pmu(&parser.sysfs, name).map_err(|message| anyhow!(message))?;
-        match pfm::Libpfm::get().and_then(|libpfm| libpfm.pmu(name)) {
-            Some(pmu) => parser.pmu = Some(pmu.name),
-            None if !spelling.contains('/') => spelling = format!("{name}/{spelling}/"),
-            None => {}
-        }
-    }
-    let event = parser.event(&spelling)?;
+    let event = args.pmu.as_ref().map_or_else(|| args.event.parse(), |pmu| Event::on_pmu(&args.event, pmu))?;
     let outcome = Missing::try_open(&event, Place::for_trying(&event));
-    let explanation = Explanation { fields: fields::of(&event, &parser.sysfs), outcome, event };
+    let explanation = Explanation { fields: fields::of(&event, &Default::default()), outcome, event };
     output::deliver(None, |out| if args.json { explanation.write_json(out) } else { explanation.write_text(out) })
 }
 

@@ -105,8 +105,6 @@ enum Parsed {
 pub fn main() -> ExitCode {
     crate::symbolize::install_panic_hook();
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("PMCPROF_LOG", "off")).format(write_log).init();
-    // SAFETY: every command looks up its events before it starts a thread.
-    unsafe { crate::event::pfm::allow_absent_pmus() };
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let is_cargo = words.first().is_some_and(|name| name == cargo::NAME);
     if !is_cargo && let Err(advice) = habits::add_command(&mut words, &Cli::command()) {

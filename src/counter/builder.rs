@@ -1,7 +1,11 @@
 //! The settings of a set of counters.
 
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
 use super::group::{self, Options};
-use super::{Counters, Error, Overflow, Place, Start, Subject, overflow};
+use super::overflow::Handler;
+use super::{Counters, Error, Histogram, Overflow, Place, Start, Subject, overflow};
 use crate::event::{self, Event, Levels};
 use crate::host;
 
@@ -45,12 +49,21 @@ pub struct Builder {
     target: Target,
     mode: Mode,
     inherit: bool,
-    signal: Option<(i32, fn(Overflow))>,
+    signal: Option<(i32, Handler)>,
+    /// The one that the handler fills.
+    histogram: Option<Histogram>,
 }
 
 impl Builder {
     pub(super) fn new(events: Vec<String>) -> Self {
-        Self { events, target: Target::ThisThread, mode: Mode::default(), inherit: false, signal: None }
+        Self {
+            events,
+            target: Target::ThisThread,
+            mode: Mode::default(),
+            inherit: false,
+            signal: None,
+            histogram: None,
+        }
     }
 
     /// Counts the thread with this kernel id, of any process, in place of the calling one.
@@ -96,7 +109,26 @@ impl Builder {
     /// async-signal-safe: no allocation, no lock, no panic. Atomics are fine. It runs on the
     /// thread's alternate signal stack if there is one, and Rust's has only a few KiB to spare.
     pub unsafe fn on_overflow(self, signal: i32, handler: fn(Overflow)) -> Self {
-        Self { signal: Some((signal, handler)), ..self }
+        Self { signal: Some((signal, Handler::Function(handler))), histogram: None, ..self }
+    }
+
+    /// Like [`Builder::on_overflow`], for a handler with state. Dropping a counter waits until no thread is in it.
+    ///
+    /// # Safety
+    /// As for [`Builder::on_overflow`]. The handler must also return.
+    pub unsafe fn on_overflow_with(self, signal: i32, handler: impl Fn(Overflow) + Send + Sync + 'static) -> Self {
+        // A panic in a signal handler ends the process, so no one sees the state that it leaves.
+        let handler = AssertUnwindSafe(handler);
+        let closure = Arc::new(move |overflow| (*handler)(overflow));
+        Self { signal: Some((signal, Handler::Closure(closure))), histogram: None, ..self }
+    }
+
+    /// Like [`Builder::on_overflow`], with a handler that fills `histogram`. All counters that fill one histogram must
+    /// have the same event and period.
+    pub fn histogram(self, signal: i32, histogram: &Histogram) -> Self {
+        let filled = histogram.clone();
+        let closure = Arc::new(move |overflow: Overflow| filled.add(overflow.address));
+        Self { signal: Some((signal, Handler::Closure(closure))), histogram: Some(histogram.clone()), ..self }
     }
 
     /// Opens the counters, stopped. It fails unless every event can be counted.
@@ -138,12 +170,16 @@ impl Builder {
             Target::Cpu(cpu) => attach(&[Place { subject: Subject::Everything, cpu: Some(cpu) }]),
         }?;
         for (index, counter) in counters.iter_mut().enumerate().filter(|(index, _)| periods[*index]) {
-            match self.signal {
+            match &self.signal {
                 Some((signal, handler)) => {
-                    counter.signal_overflows(index, signal, self.signalled_thread()?, handler)?
+                    counter.signal_overflows(index, *signal, self.signalled_thread()?, handler)?
                 }
                 None => counter.collect_overflows(index)?,
             }
+        }
+        if let Some(histogram) = &self.histogram {
+            let mut sampled = groups.iter().flatten().filter(|event| event.modifiers.period.is_some());
+            sampled.try_for_each(|event| histogram.dedicate_to(event))?;
         }
         Ok(Counters(counters))
     }
@@ -161,7 +197,7 @@ impl Builder {
             event.modifiers.levels = event.modifiers.levels.or(levels);
             if event.modifiers.cpus.is_some() && !matches!(self.target, Target::Cpu(_)) {
                 return Err(Error::Invalid(format!(
-                    "{} names CPUs, and a thread is counted on all of them; use Builder::cpu",
+                    "{} names CPUs, and a thread is counted on all of them; make a CPU the target",
                     event.name
                 )));
             }

@@ -27,6 +27,12 @@ impl Reading {
         }
     }
 
+    /// See [`Count::value`].
+    #[inline]
+    pub(super) fn value_on(&self, core_types: &[String]) -> Option<u64> {
+        Self { enabled_ns: if core_types.is_empty() { self.enabled_ns } else { 0 }, ..*self }.scaled()
+    }
+
     #[inline]
     pub(crate) fn since(&self, earlier: &Self) -> Self {
         Self {
@@ -50,8 +56,7 @@ impl Count {
     /// A count of only some [types of core](Count::core_types) is never scaled, since time on the
     /// others can't be told from time spent waiting for a counter.
     pub fn value(&self) -> Option<u64> {
-        let is_whole = self.core_types.is_empty();
-        Reading { enabled_ns: if is_whole { self.reading.enabled_ns } else { 0 }, ..self.reading }.scaled()
+        self.reading.value_on(&self.core_types)
     }
 
     /// On a hybrid CPU where some cores can't count the event, the PMUs of those that can, such

@@ -46,9 +46,12 @@ pub fn open(events: &[Event], places: &[Place], options: Options) -> Result<Vec<
         members.iter().flat_map(|member| &member.parts).try_for_each(|part| part.descriptor.set_enabled(false))?;
     }
     let leaders: Arc<[_]> = leaders.into();
+    let is_pinned = members.iter().any(|member| member.event.modifiers.pinned);
     let counter = |Member { event, levels, parts, failure }| match (failure, levels) {
         (Some(error), _) => Err(error),
-        (None, Some(levels)) if !parts.is_empty() => Ok(Counter::new(event, levels, parts, leaders.clone(), options)),
+        (None, Some(levels)) if !parts.is_empty() => {
+            Ok(Counter::new(event, levels, parts, leaders.clone(), is_pinned, options))
+        }
         _ => Err(Error::NoSuchTarget(format!("running task or online CPU on which to count {}", event.name))),
     };
     Ok(members.into_iter().map(counter).collect())

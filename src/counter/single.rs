@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::group::Options;
-use super::overflow::{Overflow, Queue, Route};
+use super::overflow::{Handler, Overflow, Queue, Route};
 use super::user_page::UserPage;
 use super::{Count, Descriptor, Error, Reading};
 use crate::event::sysfs::Sysfs;
@@ -38,6 +38,7 @@ pub struct Counter {
     parts: Vec<Part>,
     /// The counters that lead its group at each place and on each PMU. Empty if it is in no group.
     leaders: Arc<[Arc<Descriptor>]>,
+    is_in_pinned_group: bool,
     inherits: bool,
     /// Subtracted from each reading, since the kernel's reset keeps the count of exited children and both times.
     baseline: [AtomicU64; 3],
@@ -52,6 +53,7 @@ impl Counter {
         levels: Levels,
         parts: Vec<Part>,
         leaders: Arc<[Arc<Descriptor>]>,
+        is_in_pinned_group: bool,
         options: Options,
     ) -> Self {
         // The register of a top-down metric holds shares, and no count.
@@ -72,6 +74,7 @@ impl Counter {
             levels,
             parts,
             leaders,
+            is_in_pinned_group,
             inherits: options.inherit,
             baseline: Default::default(),
             queue: None,
@@ -89,10 +92,10 @@ impl Counter {
         index: usize,
         signal: i32,
         tid: u32,
-        handler: fn(Overflow),
+        handler: &Handler,
     ) -> Result<(), Error> {
         for part in &self.parts {
-            self.routes.push(Route::open(&part.descriptor, index, signal, tid, handler)?);
+            self.routes.push(Route::open(&part.descriptor, index, signal, tid, handler.clone())?);
         }
         Ok(())
     }
@@ -137,17 +140,32 @@ impl Counter {
     /// The count, with the times that say how far to trust it.
     #[inline]
     pub fn read(&self) -> Result<Count, Error> {
-        let [value, enabled_ns, running_ns] = self.baseline.each_ref().map(|part| part.load(Relaxed));
-        let reading = self.total()?.since(&Reading { value, enabled_ns, running_ns, ..Reading::default() });
+        let reading = self.since_reset()?;
         Ok(Count { name: self.name.clone(), levels: self.levels, core_types: self.core_types.clone(), reading })
+    }
+
+    /// The [`Count::value`] alone. Like [`Counter::raw`] it can do without a system call, as long as the counter has
+    /// never had to share the hardware.
+    #[inline]
+    pub fn value(&self) -> Result<Option<u64>, Error> {
+        match UserPage::sum(&self.pages).filter(|sum| sum.is_whole) {
+            Some(sum) => Ok(Some(sum.count)),
+            None => Ok(self.since_reset()?.value_on(&self.core_types)),
+        }
+    }
+
+    #[inline]
+    fn since_reset(&self) -> io::Result<Reading> {
+        let [value, enabled_ns, running_ns] = self.baseline.each_ref().map(|part| part.load(Relaxed));
+        Ok(self.total()?.since(&Reading { value, enabled_ns, running_ns, ..Reading::default() }))
     }
 
     /// The unscaled 64-bit count, as cheaply as possible. A thread reads its own hardware counter
     /// with no system call (by `rdpmc`) where the kernel allows that.
     #[inline]
     pub fn raw(&self) -> Result<u64, Error> {
-        if let Some(value) = UserPage::sum(&self.pages) {
-            return Ok(value);
+        if let Some(sum) = UserPage::sum(&self.pages) {
+            return Ok(sum.count);
         }
         let mut value = 0;
         for part in &self.parts {
@@ -205,7 +223,7 @@ impl Counter {
             }
             total.enabled_ns += enabled_ns;
         }
-        if !total.is_evicted {
+        if self.is_in_pinned_group && !total.is_evicted {
             // Members of a pinned group don't show its eviction themselves.
             total.is_evicted = self.leaders.iter().any(|leader| leader.read().is_ok_and(|reading| reading.is_evicted));
         }

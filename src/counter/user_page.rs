@@ -20,9 +20,17 @@ struct Page {
     /// The hardware counter's number plus one, or 0 while the event isn't on one.
     index: u32,
     offset: i64,
+    /// Enabled and running, as of its last turn on the hardware.
     times: [u64; 2],
     capabilities: u64,
     width: u16,
+}
+
+pub(super) struct Value {
+    pub count: u64,
+    is_on_hardware: bool,
+    /// It has counted whenever it was enabled, and so needs no scaling.
+    pub is_whole: bool,
 }
 
 pub(super) struct UserPage {
@@ -46,18 +54,19 @@ impl UserPage {
 
     /// The sum of one counter's parts, of which one at most is on the hardware. `None` if it must be read by system calls.
     #[inline]
-    pub fn sum(pages: &[Self]) -> Option<u64> {
-        let (mut sum, mut is_running) = (0_u64, false);
+    pub fn sum(pages: &[Self]) -> Option<Value> {
+        let mut sum = Value { count: 0, is_on_hardware: false, is_whole: pages.len() == 1 };
         for page in pages {
-            let (value, is_on_hardware) = page.read()?;
-            (sum, is_running) = (sum.wrapping_add(value), is_running || is_on_hardware);
+            let part = page.read()?;
+            sum.count = sum.count.wrapping_add(part.count);
+            sum.is_on_hardware |= part.is_on_hardware;
+            sum.is_whole &= part.is_whole;
         }
-        is_running.then_some(sum)
+        sum.is_on_hardware.then_some(sum)
     }
 
-    /// The count, and whether the event is on a hardware counter.
     #[inline]
-    fn read(&self) -> Option<(u64, bool)> {
+    fn read(&self) -> Option<Value> {
         THIS_THREAD.try_with(|id| *id == self.owner).ok()?.then_some(())?;
         let page = self.map.as_ptr().cast::<Page>();
         // SAFETY: the page is mapped for as long as `self`. The kernel changes it only while this
@@ -66,7 +75,7 @@ impl UserPage {
             loop {
                 let lock = (&raw const (*page).lock).read_volatile();
                 compiler_fence(SeqCst);
-                let Page { index, offset, capabilities, width, .. } = page.read_volatile();
+                let Page { index, offset, times, capabilities, width, .. } = page.read_volatile();
                 let register = match index.checked_sub(1) {
                     None => 0,
                     Some(_) if capabilities & CAN_READ_COUNTER == 0 || !(1..=64).contains(&width) => return None,
@@ -78,7 +87,8 @@ impl UserPage {
                 };
                 compiler_fence(SeqCst);
                 if (&raw const (*page).lock).read_volatile() == lock {
-                    return Some((offset.wrapping_add(register).cast_unsigned(), index != 0));
+                    let count = offset.wrapping_add(register).cast_unsigned();
+                    return Some(Value { count, is_on_hardware: index != 0, is_whole: times[0] == times[1] });
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! Lists the named events of this machine, from the kernel, sysfs, event tables and libpfm4.
 
+use super::lookup::without_pmu;
 use super::pfm::{self, HOW_TO_INSTALL, Libpfm};
 use super::resolve::raw_code;
 use super::sysfs::{Pmu, Sysfs};
@@ -140,8 +141,7 @@ pub(super) fn all_names(
         events.extend(tracepoints(sysfs));
     }
     events.into_iter().flat_map(|event| {
-        let name = event.name.rsplit("::").next().unwrap_or_default();
-        let name = name.split('/').nth(1).unwrap_or(name).to_owned();
+        let name = without_pmu(&event.name).to_owned();
         event.unit_masks.iter().map(|mask| format!("{name}.{}", mask.name)).chain([name.clone()]).collect::<Vec<_>>()
     })
 }
@@ -205,7 +205,7 @@ pub fn search(events: Vec<ListedEvent>, pattern: &str) -> Vec<ListedEvent> {
 }
 
 /// The raw code of a PMU's own event.
-fn config_of(name: &str, source: &str) -> Option<u64> {
+pub(super) fn config_of(name: &str, source: &str) -> Option<u64> {
     let bare = name.split('/').nth(1);
     if let Some((event, _)) = Tables::get().ok().and_then(|tables| tables.find(bare.unwrap_or(name), Some(source))) {
         return Some(event.perf_config());

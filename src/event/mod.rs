@@ -2,8 +2,10 @@
 
 pub mod catalogue;
 mod encoding;
+mod environment;
 pub mod fields;
 mod generic;
+mod lookup;
 mod modifiers;
 mod names;
 mod parse;
@@ -16,6 +18,7 @@ pub mod tests;
 
 pub use catalogue::{ListedEvent, UnitMask, list_events};
 pub use encoding::{Encoding, PmuScope};
+pub use lookup::{Catalogue, Found};
 pub use modifiers::{MOST_PRECISE, parse_count, parse_number};
 pub use names::{folded, nearest, position_of};
 pub use parse::{Parser, parse_list, split_list};
@@ -159,6 +162,16 @@ impl Event {
     /// The `config` that perf_event_open gets. On a hybrid CPU, that of the first type of core.
     pub fn perf_config(&self) -> u64 {
         self.encodings[0].config[0]
+    }
+
+    /// The values that select the event. For a name from libpfm4 they are what the PMU's registers would hold. For
+    /// any other they are perf_event_open's `config`, and `config1` and `config2` as far as those are used.
+    pub fn values(&self) -> &[u64] {
+        let config = &self.encodings[0].config;
+        match &self.origin {
+            Origin::Libpfm(encoded) if !encoded.registers.is_empty() => &encoded.registers,
+            _ => &config[..=config.iter().rposition(|&word| word != 0).unwrap_or(0)],
+        }
     }
 
     /// Whether the event counts nanoseconds.

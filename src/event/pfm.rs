@@ -2,11 +2,11 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{from_mut, null_mut};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use libloading::Library;
 
+use super::environment::with_setting;
 use super::{Encoding, Levels};
 
 pub const HOW_TO_INSTALL: &str = "apt install libpfm4, or dnf install libpfm";
@@ -18,7 +18,8 @@ const ATTRIBUTE_UNIT_MASK: c_int = 1;
 const PMU_TYPE_CORE: c_int = 1;
 /// Above the highest PMU number of any libpfm4 release. Asking about an unused number fails harmlessly.
 const PMU_NUMBERS: c_int = 4096;
-const ABSENT_PMUS_VARIABLE: &str = "LIBPFM_ENCODE_INACTIVE";
+/// Lets names such as `skl::l1d:replacement` be encoded for a CPU that isn't present.
+const ABSENT_PMUS_SETTING: &CStr = c"LIBPFM_ENCODE_INACTIVE=1";
 
 #[repr(C)]
 #[derive(Default)]
@@ -128,17 +129,6 @@ pub enum Failure {
     Refused(String),
 }
 
-static ALLOWS_ABSENT_PMUS: AtomicBool = AtomicBool::new(false);
-
-/// Lets names such as `skl::l1d:replacement` be encoded for a CPU that isn't present.
-///
-/// # Safety
-/// libpfm4 takes this setting only from the environment. So the process must have just one thread
-/// when it first looks up an event.
-pub unsafe fn allow_absent_pmus() {
-    ALLOWS_ABSENT_PMUS.store(true, Relaxed);
-}
-
 /// # Safety
 /// `pointer` is null or points to a C string.
 unsafe fn text(pointer: *const c_char) -> String {
@@ -156,20 +146,12 @@ impl Libpfm {
     }
 
     fn load() -> Option<Self> {
-        let sets_variable = ALLOWS_ABSENT_PMUS.load(Relaxed) && std::env::var_os(ABSENT_PMUS_VARIABLE).is_none();
         // SAFETY: the signatures are those of ABI version 4, which the file name selects, and the
-        // library outlives the pointers. `allow_absent_pmus` covers the change to the environment.
+        // library outlives the pointers.
         unsafe {
             let library = Library::new("libpfm.so.4").ok()?;
             let initialize: unsafe extern "C" fn() -> c_int = *library.get("pfm_initialize").ok()?;
-            if sets_variable {
-                std::env::set_var(ABSENT_PMUS_VARIABLE, "1");
-            }
-            let status = initialize();
-            if sets_variable {
-                std::env::remove_var(ABSENT_PMUS_VARIABLE);
-            }
-            (status == 0).then_some(Self {
+            (with_setting(ABSENT_PMUS_SETTING, || initialize()) == 0).then_some(Self {
                 error_text: *library.get("pfm_strerror").ok()?,
                 pmu_info: *library.get("pfm_get_pmu_info").ok()?,
                 next_event: *library.get("pfm_get_event_next").ok()?,

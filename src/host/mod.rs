@@ -4,6 +4,7 @@
 
 pub mod cpus;
 mod identity;
+pub mod loaded;
 mod machine;
 mod maps;
 #[cfg(feature = "cli")]

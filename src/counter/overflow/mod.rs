@@ -12,6 +12,7 @@ mod signals;
 use std::os::fd::{AsFd, AsRawFd};
 
 use super::{Descriptor, Error};
+pub(super) use handler::Handler;
 pub(super) use queue::Queue;
 use registry::{Registration, Registry};
 pub(super) use signals::current_thread;
@@ -40,7 +41,7 @@ impl Route {
         counter: usize,
         signal: i32,
         tid: u32,
-        handler: fn(Overflow),
+        handler: Handler,
     ) -> Result<Self, Error> {
         let mut registry = Registry::lock();
         let duplicate = registry.choose_tag(descriptor.as_fd())?;

@@ -8,8 +8,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::handler::{self, Handler};
 use super::signals::{self, Action};
-use super::{Overflow, handler};
 use crate::counter::Error;
 
 /// A tag is a descriptor number, so this stays well below the usual `ulimit -n` of 1024.
@@ -45,7 +45,7 @@ impl Registry {
     pub fn lock() -> MutexGuard<'static, Self> {
         static IS_PREPARED: AtomicBool = AtomicBool::new(false);
         if !IS_PREPARED.swap(true, SeqCst) {
-            signals::around_fork(lock_for_fork, unlock_after_fork);
+            signals::around_fork(lock_for_fork, unlock_after_fork, unlock_in_child);
         }
         REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -95,7 +95,7 @@ impl Registry {
         }
     }
 
-    pub fn add(&mut self, new: Registration, counter: usize, handler: fn(Overflow)) -> Result<(), Error> {
+    pub fn add(&mut self, new: Registration, counter: usize, handler: Handler) -> Result<(), Error> {
         handler::add(new.tag, counter, handler)?;
         let replaced = signals::take_over(new.signal).inspect_err(|_| handler::remove(new.tag))?;
         if !replaced.is_ours() {
@@ -131,4 +131,9 @@ extern "C" fn lock_for_fork() {
 
 extern "C" fn unlock_after_fork() {
     drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
+}
+
+extern "C" fn unlock_in_child() {
+    handler::forget_users();
+    unlock_after_fork();
 }

@@ -43,9 +43,8 @@ fn exchange(signal: i32, new: Option<&Action>) -> Option<Action> {
 
 /// Installs our handler, unless the program has one. Gives the action that it replaced.
 pub fn take_over(signal: i32) -> Result<Action, Error> {
-    let refusal = |why| {
-        Error::Invalid(format!("signal {signal} {why}; choose a free real-time signal, such as libc::SIGRTMIN()"))
-    };
+    let refusal =
+        |why| Error::Invalid(format!("signal {signal} {why}; choose a free real-time signal, such as SIGRTMIN"));
     if RESERVED.contains(&signal) {
         return Err(refusal("is the kernel's way to report a fault, a trap or a child's end"));
     }
@@ -107,8 +106,8 @@ pub fn signal_as(duplicate: BorrowedFd<'_>) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Has every `fork` call `before`, and then `after` in both processes.
-pub fn around_fork(before: extern "C" fn(), after: extern "C" fn()) {
-    // SAFETY: both are safe functions.
-    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+/// Has every `fork` call `before`, and then one of the others in each process.
+pub fn around_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: all are safe functions.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

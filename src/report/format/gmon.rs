@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 
 use super::spec::{Format, Output, Writer};
+use crate::gmon::{BIN_BYTES, GmonFile};
 use crate::profile::{FunctionId, Module, ModuleKind, programs_by_weight};
 use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::costs;
@@ -14,16 +15,11 @@ use crate::report::analysis::view::View;
 
 pub const FORMAT: Format = Format::new("gmon", "gmon.out, for GNU gprof", Output::BinaryExport, Writer::Gmon);
 
-const BIN_BYTES: u64 = 2;
-/// A longer stretch without samples starts a new histogram.
-const LONGEST_GAP: u64 = 256;
 /// Stands for every caller outside the module. No code is there.
 const OUTSIDE: u64 = 0;
 /// gprof reads a line of a symbol file into 1,024 bytes.
 const LONGEST_NAME: usize = 240;
 const MOST_BYTES: u64 = 1 << 30;
-/// The most that a histogram's header or an arc takes.
-const RECORD_BYTES: u64 = 41;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GmonError {
@@ -37,13 +33,7 @@ pub enum GmonError {
 
 pub struct Gmon {
     module: Module,
-    /// Counts per second, or 1 if the event isn't a clock.
-    rate: u32,
-    is_time: bool,
-    /// Counts by the address where a bin starts.
-    bins: BTreeMap<u64, u64>,
-    /// Counts by the addresses of the caller and the callee.
-    arcs: BTreeMap<(u64, u64), u64>,
+    file: GmonFile,
     symbols: BTreeMap<u64, String>,
     /// What the user must know to read gprof's figures.
     pub notes: Vec<String>,
@@ -62,11 +52,11 @@ impl Gmon {
         let module = choose_module(view, module)?;
         let (event, total) = (view.event(), view.tree.total());
         let typical = (total.weight as f64 / total.samples.max(1) as f64).max(1.0);
-        let rate = if event.is_time() { (1e9 / typical).round().max(1.0) as u32 } else { 1 };
-        let unit = if event.is_time() { 1e9 / f64::from(rate) } else { typical };
+        let rate = event.is_time().then(|| (1e9 / typical).round().max(1.0) as u32);
+        let unit = rate.map_or(typical, |rate| 1e9 / f64::from(rate));
         let count = |weight: u64| (weight as f64 / unit).round() as u64;
-        let (bins, arcs, symbols, notes) = Default::default();
-        let mut gmon = Self { module: module.clone(), rate, is_time: event.is_time(), bins, arcs, symbols, notes };
+        let file = GmonFile { is_32_bit: module.is_32_bit, rate, ..GmonFile::default() };
+        let mut gmon = Self { module: module.clone(), file, symbols: BTreeMap::new(), notes: Vec::new() };
 
         let (mut entry_addresses, mut inside) = (FxHashMap::default(), 0_u64);
         for Stretch { function, places } in stretches(view, module) {
@@ -77,7 +67,7 @@ impl Gmon {
             for (address, weight) in places {
                 let before = count(sum);
                 sum = sum.saturating_add(weight);
-                let bin = gmon.bins.entry(address).or_default();
+                let bin = gmon.file.bins.entry(address).or_default();
                 *bin = bin.saturating_add(count(sum) - before);
             }
             inside = inside.saturating_add(sum);
@@ -93,27 +83,11 @@ impl Gmon {
         for ((caller, callee), count) in sampled.chain(exact) {
             let Some(&to) = entry_addresses.get(&callee) else { continue };
             let from = if let Item::Function(caller) = caller { entry_addresses.get(&caller).copied() } else { None };
-            let arc = gmon.arcs.entry((from.unwrap_or(OUTSIDE), to)).or_default();
+            let arc = gmon.file.arcs.entry((from.unwrap_or(OUTSIDE), to)).or_default();
             *arc = arc.saturating_add(count);
         }
         gmon.add_notes(view, inside, typical);
-        if gmon.size() > MOST_BYTES { Err(GmonError::TooLarge) } else { Ok(gmon) }
-    }
-
-    /// Each histogram's addresses and counts.
-    fn histograms(&self) -> Vec<Vec<(u64, u64)>> {
-        let bins: Vec<_> = self.bins.iter().map(|(&address, &count)| (address, count)).collect();
-        bins.chunk_by(|a, b| b.0 - a.0 <= LONGEST_GAP).map(<[_]>::to_vec).collect()
-    }
-
-    /// An upper bound on the file's size. A count that doesn't fit in one record takes several.
-    fn size(&self) -> u64 {
-        let histograms = self.histograms().into_iter().map(|bins| {
-            let copies = bins.iter().map(|&(_, count)| count / u64::from(u16::MAX) + 1).max().unwrap_or(0);
-            copies.saturating_mul(RECORD_BYTES + BIN_BYTES + (bins[bins.len() - 1].0 - bins[0].0))
-        });
-        let arcs = self.arcs.values().map(|count| count.div_ceil(u32::MAX.into()) * RECORD_BYTES);
-        histograms.chain(arcs).fold(0, u64::saturating_add)
+        if gmon.file.size() > MOST_BYTES { Err(GmonError::TooLarge) } else { Ok(gmon) }
     }
 
     fn add_notes(&mut self, view: &View<'_>, inside: u64, typical: f64) {
@@ -130,7 +104,7 @@ impl Gmon {
                 "gprof sees only the {percent:.1}% that is in {name}'s own code; --module picks another"
             ));
         }
-        if !self.is_time {
+        if self.file.rate.is_none() {
             self.notes.push(format!("each of gprof's samples stands for {typical:.0} {}", view.event().name));
         }
     }
@@ -140,32 +114,7 @@ impl Gmon {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let address = |address: u64| address.to_le_bytes()[..if self.module.is_32_bit { 4 } else { 8 }].to_vec();
-        out.write_all(&[b"gmon".as_slice(), &1_u32.to_le_bytes(), &[0; 12]].concat())?;
-        let dimension = if self.is_time { b"seconds\0\0\0\0\0\0\0\0s" } else { b"samples\0\0\0\0\0\0\0\0n" };
-        for cluster in self.histograms() {
-            let (low, high) = (cluster[0].0, cluster[cluster.len() - 1].0.saturating_add(BIN_BYTES));
-            let mut left = vec![0; (high - low).div_ceil(BIN_BYTES) as usize];
-            cluster.iter().for_each(|&(at, count)| left[((at - low) / BIN_BYTES) as usize] = count);
-            let sizes = [left.len() as u32, self.rate].map(u32::to_le_bytes);
-            let header = [&[0], &*address(low), &address(high), sizes.as_flattened(), dimension].concat();
-            // A bin has 16 bits. Larger counts take several histograms of one range, which gprof adds up.
-            loop {
-                out.write_all(&header)?;
-                left.iter_mut()
-                    .try_for_each(|count| out.write_all(&(take(count, u16::MAX.into()) as u16).to_le_bytes()))?;
-                if left.iter().all(|&count| count == 0) {
-                    break;
-                }
-            }
-        }
-        for (&(from, to), &(mut left)) in &self.arcs {
-            while left > 0 {
-                let count = take(&mut left, u32::MAX.into()) as u32;
-                out.write_all(&[&[1], &*address(from), &address(to), &count.to_le_bytes()].concat())?;
-            }
-        }
-        Ok(())
+        self.file.write(out)
     }
 
     /// In the format of `nm`. gprof ends a name at a space, so those become no-break spaces.
@@ -174,15 +123,9 @@ impl Gmon {
         for (address, name) in &self.symbols {
             writeln!(out, "{address:016x} T {}", clipped(name, LONGEST_NAME).replace(' ', "\u{a0}"))?;
         }
-        let end = self.bins.last_key_value().map_or(0, |(&last, _)| last).saturating_add(BIN_BYTES);
+        let end = self.file.bins.last_key_value().map_or(0, |(&last, _)| last).saturating_add(BIN_BYTES);
         writeln!(out, "{end:016x} T [end]")
     }
-}
-
-fn take(left: &mut u64, at_most: u64) -> u64 {
-    let taken = at_most.min(*left);
-    *left -= taken;
-    taken
 }
 
 fn choose_module<'a>(view: &View<'a>, wanted: Option<&str>) -> Result<&'a Module, GmonError> {
