@@ -89,6 +89,18 @@ impl Descriptor {
         Ok(Reading { value, enabled_ns, running_ns, lost, is_evicted: length == 0 })
     }
 
+    /// For a leader that reads its group: each member's count, at one instant. `None` if they would need scaling, or
+    /// don't fit in `words`.
+    #[inline]
+    pub fn read_members<'a>(&self, words: &'a mut [u64]) -> Option<&'a [u64]> {
+        // SAFETY: the buffer is as long as stated.
+        let length = unsafe { libc::read(self.handle.as_raw_fd(), words.as_mut_ptr().cast(), size_of_val(words)) };
+        match &words[..usize::try_from(length).ok()? / size_of::<u64>()] {
+            [_, enabled_ns, running_ns, _leader, members @ ..] if enabled_ns == running_ns => Some(members),
+            _ => None,
+        }
+    }
+
     fn control(&self, request: libc::Ioctl, argument: libc::c_int) -> io::Result<()> {
         // SAFETY: each request that is made here takes an integer, so no memory is handed over.
         checked(unsafe { libc::ioctl(self.handle.as_raw_fd(), request, libc::c_long::from(argument)) })

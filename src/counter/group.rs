@@ -22,6 +22,13 @@ pub struct Options {
     pub is_own_thread: bool,
 }
 
+impl Options {
+    /// Whether a dummy leader can read all its members at once. Only the library reads that often.
+    pub(super) fn has_group_reads(self) -> bool {
+        self.overflows && !self.inherit
+    }
+}
+
 struct Member {
     event: Event,
     levels: Option<Levels>,
@@ -142,7 +149,9 @@ impl Opening<'_> {
     /// `None` if there needs to be none, or on an error: the members then fail too, with better messages.
     fn open_leader(&self, metric: Option<(usize, usize)>, place: &Place) -> Option<(Descriptor, Levels)> {
         let open = |encoding, levels| {
+            let reads_group = encoding == Encoding::DUMMY && self.options.has_group_reads();
             let request = Request {
+                sampling: Sampling { reads_group, ..Sampling::default() },
                 pinned: self.members.iter().any(|member| member.event.modifiers.pinned),
                 exclusive: self.members.iter().any(|member| member.event.modifiers.exclusive),
                 inherit: self.options.inherit,

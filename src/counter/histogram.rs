@@ -102,6 +102,8 @@ impl Histogram {
 
     /// Writes a gmon.out for GNU gprof, which reads one module at a time: the program itself for `None`, or a loaded
     /// library by its path or file name. Returns how many overflows it lacks, since they were elsewhere or dropped.
+    ///
+    /// gprof overlooks some static functions, unless `-S` gives it the output of `nm -n PROG | sed -n 's/ [tTW] / T /p'`.
     pub fn write_gmon(&self, library: Option<&Path>, mut out: impl Write) -> Result<u64, Error> {
         let module = find_module(library)?;
         let clock_period = self.0.event.get().filter(|event| event.is_clock()).and_then(|event| event.modifiers.period);

@@ -3,6 +3,9 @@
 use super::{Builder, Count, Counter, Counts, Error};
 use crate::event::position_of;
 
+/// The members of a larger group are read one by one.
+const GROUP_WORDS: usize = 24;
+
 /// Counters that are attached to one target. Any number of sets may be open at once, and dropping
 /// one detaches it.
 ///
@@ -77,6 +80,27 @@ impl Counters {
         self.0.iter().map(Counter::read).collect::<Result<Vec<Count>, _>>().map(Counts)
     }
 
+    /// Calls `visit` with each counter and its [`Counter::value`], as cheaply as possible. A group takes one system call
+    /// at most, unless it is inherited or has had to share the hardware. Nothing is allocated.
+    #[inline]
+    pub fn read_values(&self, mut visit: impl FnMut(&Counter, Option<u64>)) -> Result<(), Error> {
+        for group in self.groups() {
+            let mut words = [0; GROUP_WORDS];
+            let in_place = group
+                .iter()
+                .zip(&mut words)
+                .map_while(|(counter, word)| counter.value_in_place().map(|value| *word = value));
+            let values = match in_place.count() {
+                count if count == group.len() => &words[..count],
+                _ => Counter::values_of(group, &mut words).unwrap_or_default(),
+            };
+            for (index, counter) in group.iter().enumerate() {
+                visit(counter, values.get(index).map_or_else(|| counter.value(), |&value| Ok(Some(value)))?);
+            }
+        }
+        Ok(())
+    }
+
     /// One counter, found as by [`Counts::get`].
     pub fn counter(&self, event: &str) -> Option<&Counter> {
         Some(&self.0[position_of(self.0.iter().map(Counter::name), event)?])
@@ -103,6 +127,13 @@ impl Counters {
             .groups()
             .find(|group| counter.is_some_and(|counter| group.as_ptr_range().contains(&std::ptr::from_ref(counter))));
         group.ok_or_else(|| Error::Invalid(format!("this set has no counter of {event}")))
+    }
+}
+
+impl Drop for Counters {
+    /// One counter's handler may be reading another counter.
+    fn drop(&mut self) {
+        self.0.iter_mut().for_each(Counter::stop_signalling);
     }
 }
 

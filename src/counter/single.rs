@@ -39,6 +39,7 @@ pub struct Counter {
     /// The counters that lead its group at each place and on each PMU. Empty if it is in no group.
     leaders: Arc<[Arc<Descriptor>]>,
     is_in_pinned_group: bool,
+    has_group_reads: bool,
     inherits: bool,
     /// Subtracted from each reading, since the kernel's reset keeps the count of exited children and both times.
     baseline: [AtomicU64; 3],
@@ -69,6 +70,7 @@ impl Counter {
             routes: Vec::new(),
             name: event.name.as_str().into(),
             core_types: event.core_types().into(),
+            has_group_reads: options.has_group_reads() && !event.encodings.iter().any(|encoding| encoding.needs_slots),
             pages: is_readable_in_place.then(map_pages).flatten().unwrap_or_default(),
             event,
             levels,
@@ -98,6 +100,10 @@ impl Counter {
             self.routes.push(Route::open(&part.descriptor, index, signal, tid, handler.clone())?);
         }
         Ok(())
+    }
+
+    pub(super) fn stop_signalling(&mut self) {
+        self.routes.drain(..).zip(&self.parts).for_each(|(route, part)| route.close(&part.descriptor));
     }
 
     pub(crate) fn event(&self) -> &Event {
@@ -148,10 +154,23 @@ impl Counter {
     /// never had to share the hardware.
     #[inline]
     pub fn value(&self) -> Result<Option<u64>, Error> {
-        match UserPage::sum(&self.pages).filter(|sum| sum.is_whole) {
-            Some(sum) => Ok(Some(sum.count)),
+        match self.value_in_place() {
+            Some(value) => Ok(Some(value)),
             None => Ok(self.since_reset()?.value_on(&self.core_types)),
         }
+    }
+
+    #[inline]
+    pub(super) fn value_in_place(&self) -> Option<u64> {
+        UserPage::sum(&self.pages).filter(|sum| sum.is_whole).map(|sum| sum.count)
+    }
+
+    /// The values of a group's members by one system call, where the group has a single dummy leader.
+    #[inline]
+    pub(super) fn values_of<'a>(group: &[Self], words: &'a mut [u64]) -> Option<&'a [u64]> {
+        let [leader] = &*group.first()?.leaders else { return None };
+        group.iter().all(|counter| counter.has_group_reads).then_some(())?;
+        leader.read_members(words).filter(|values| values.len() == group.len())
     }
 
     #[inline]
@@ -233,7 +252,7 @@ impl Counter {
 
 impl Drop for Counter {
     fn drop(&mut self) {
-        self.routes.drain(..).zip(&self.parts).for_each(|(route, part)| route.close(&part.descriptor));
+        self.stop_signalling();
     }
 }
 

@@ -53,7 +53,8 @@ impl Catalogue {
     /// the PMU may be left out.
     pub fn find(&self, name: &str) -> Result<Found, EventError> {
         let simplified = |name: &str| folded(name).replace(':', ".");
-        let wanted = simplified(&generic::find(name.trim()).map_or(name.into(), |generic| generic.name));
+        let usual = generic::find(name).and_then(|generic| generic::name_of(&generic.encoding));
+        let wanted = simplified(usual.as_deref().unwrap_or(name));
         let find = |is_wanted: &dyn Fn(&str, &str) -> bool| {
             self.entries().find(|(found, name)| is_wanted(name, &self.events[found.event].source))
         };

@@ -13,6 +13,7 @@ mod binaries;
 mod bodies;
 mod brought_out;
 mod browser;
+mod c_library;
 mod calls;
 mod cargo;
 mod changing_code;
