@@ -55,7 +55,10 @@ fn in_own_process(name: &str, test: fn()) {
 }
 
 fn is_in_touch(address: u64) -> bool {
-    address.wrapping_sub(touch as *const () as u64) < 2048
+    let pointer = touch as *const ();
+    // SAFETY: in ELFv1, a function pointer leads to a descriptor, which begins with the code's address.
+    let code = if cfg!(target_abi = "elfv1") { unsafe { *pointer.cast::<u64>() } } else { pointer as u64 };
+    address.wrapping_sub(code) < 2048
 }
 
 #[test]

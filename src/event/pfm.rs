@@ -139,6 +139,11 @@ unsafe fn text(pointer: *const c_char) -> String {
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy().trim().to_owned()
 }
 
+/// One of the first eight bit fields of a C struct, which begin at the highest bit on a big-endian CPU.
+fn has_bit(fields: &[u8], index: u32) -> bool {
+    fields[0] >> if cfg!(target_endian = "big") { 7 - index } else { index } & 1 != 0
+}
+
 impl Libpfm {
     pub fn get() -> Option<&'static Self> {
         static LOADED: OnceLock<Option<Libpfm>> = OnceLock::new();
@@ -184,7 +189,7 @@ impl Libpfm {
             ((self.pmu_info)(number, &mut info) == 0).then(|| Pmu {
                 name: text(info.name),
                 description: text(info.description),
-                is_present: info.flags & 1 != 0,
+                is_present: has_bit(&info.flags.to_ne_bytes(), 0),
                 is_core: info.kind == PMU_TYPE_CORE,
                 first_event: info.first_event,
             })
@@ -262,9 +267,13 @@ impl Libpfm {
         let description = chosen.fold(event.entry.description, |text, mask| {
             format!("{}: {}", text.trim_end_matches('.'), mask.description)
         });
-        let is_excluded = |bit: u32| attr[5] >> bit & 1 != 0;
+        let is_excluded = |bit| has_bit(&attr[5].to_ne_bytes(), bit);
+        let [a, b, c, d, ..] = attr[0].to_ne_bytes();
         Ok(Encoded {
-            encoding: Encoding { config: [attr[1], attr[7], attr[8]], ..Encoding::new(attr[0] as u32, 0) },
+            encoding: Encoding {
+                config: [attr[1], attr[7], attr[8]],
+                ..Encoding::new(u32::from_ne_bytes([a, b, c, d]), 0)
+            },
             levels: Levels { user: !is_excluded(4), kernel: !is_excluded(5), hypervisor: !is_excluded(6) },
             full_name: name,
             description,

@@ -237,6 +237,8 @@ pub struct Module {
     /// The file's size and time of modification, where it has no build id.
     #[prost(string, tag = "7")]
     pub stamp: String,
+    #[prost(bool, tag = "8")]
+    pub is_big_endian: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

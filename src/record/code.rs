@@ -162,6 +162,7 @@ impl Image {
                     (module.build_id, module.built_by_rustc) =
                         (binary.file.build_id.clone(), binary.is_built_by_rustc());
                     (module.is_32_bit, module.stamp) = (!binary.file.is_64_bit, binary.file.stamp());
+                    module.is_big_endian = binary.file.is_big_endian();
                 }
                 Err(reason) => builder
                     .note(Note::new(NoteKind::Symbols, format!("{} has no names or callers: {reason}", module.path))),

@@ -24,8 +24,11 @@ pub fn count_down(steps: u64) {
         // Stable Rust has no assembler for POWER: `mulld 4,4,4; addic. 3,3,-1; bne -8; blr`.
         #[unsafe(link_section = ".text.count_down")]
         static CODE: [u32; 4] = [0x7c84_21d2, 0x3463_ffff, 0x4082_fff8, 0x4e80_0020];
+        // In big-endian ELFv1, a function pointer leads to a descriptor.
+        let descriptor = [(&raw const CODE).cast::<()>(), std::ptr::null(), std::ptr::null()];
+        let pointer = if cfg!(target_abi = "elfv1") { black_box(&descriptor).as_ptr().cast() } else { descriptor[0] };
         // SAFETY: it is a whole function in executable memory, which changes only registers that a callee may.
-        unsafe { std::mem::transmute::<*const [u32; 4], extern "C" fn(u64)>(&raw const CODE)(steps) }
+        unsafe { std::mem::transmute::<*const (), extern "C" fn(u64)>(pointer)(steps) }
     }
 }
 

@@ -124,3 +124,25 @@ fn power_has_its_own_events_and_no_execute_breakpoints() {
     assert_eq!(finished.code, Some(125));
     assert_contains(&finished.stderr, "only on x86_64 and arm64");
 }
+
+/// The codes are those in the tables of Linux's `ppc970-pmu.c` and `power6-pmu.c`.
+#[test]
+#[cfg(target_arch = "powerpc64")]
+#[ignore = "needs libpfm4"]
+fn the_events_of_ppc970_and_power6_have_the_kernels_codes() {
+    let ppc970 = "CYC=7 INST_CMPL=1 LD_REF_L1=8810 LD_MISS_L1=3810 ST_REF_L1=7810 ST_MISS_L1=813 BR_ISSUED=431 \
+                  GRP_BR_MPRED=327 DTLB_MISS=704 ITLB_MISS=700 L1_PREF=731 L2_PREF=733";
+    let power6 = "CYC=1e INST_CMPL=2 LD_MISS_L1=80080 ST_MISS_L1=80088 BR_PRED=410a0 BR_MPRED=400052 L1_PREF=810a4 \
+                  L1_ICACHE_MISS=100056 LSU_DERAT_MISS=20000e IERAT_MISS=420ce IC_PREF_REQ=4008c LD_REQ_L2=150730";
+    let scratch = Scratch::new();
+    for (pmu, events) in [("ppc970", ppc970), ("power6", power6)] {
+        for (name, code) in events.split(' ').map(|event| event.split_once('=').unwrap()) {
+            let explained = scratch.json(&format!("pmcprof explain --json --pmu {pmu} PM_{name}"));
+            assert_eq!(
+                (&explained["config"], &explained["perf"][0]["type"]),
+                (&format!("0x{code}").into(), &4.into()),
+                "{name}"
+            );
+        }
+    }
+}

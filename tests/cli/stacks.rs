@@ -41,8 +41,10 @@ fn a_coroutine_starts_its_own_stack() {
 
 #[test]
 fn recursion_keeps_every_frame_and_counts_once() {
-    let recorded = Scratch::with("stacks").faults("./stacks recurse 1000");
-    recorded.assert_whole(&format!("main;{}leaf", "recurse;".repeat(1000)), 1000);
+    // ELFv1's frames are so large that a ring's copy holds fewer.
+    let depth = if cfg!(target_abi = "elfv1") { 400 } else { 1000 };
+    let recorded = Scratch::with("stacks").faults(&format!("./stacks recurse {depth}"));
+    recorded.assert_whole(&format!("main;{}leaf", "recurse;".repeat(depth)), 1000);
     assert!(recorded.function("recurse")["total"].as_u64() <= recorded.function("main")["total"].as_u64());
 }
 

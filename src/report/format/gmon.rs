@@ -55,7 +55,8 @@ impl Gmon {
         let rate = event.is_time().then(|| (1e9 / typical).round().max(1.0) as u32);
         let unit = rate.map_or(typical, |rate| 1e9 / f64::from(rate));
         let count = |weight: u64| (weight as f64 / unit).round() as u64;
-        let file = GmonFile { is_32_bit: module.is_32_bit, rate, ..GmonFile::default() };
+        let file =
+            GmonFile { is_32_bit: module.is_32_bit, is_big_endian: module.is_big_endian, rate, ..GmonFile::default() };
         let mut gmon = Self { module: module.clone(), file, symbols: BTreeMap::new(), notes: Vec::new() };
 
         let (mut entry_addresses, mut inside) = (FxHashMap::default(), 0_u64);

@@ -48,7 +48,8 @@ pub fn disassemble(file: &ElfFile, Range { start, end }: Range<LinkAddress>) -> 
         elf::EM_PPC64 => (Arch::PPC, Mode::Mode64, 4),
         _ => return Err(corrupt("its CPU is not supported")),
     };
-    let mut decoder = Capstone::new_raw(arch, mode, NO_EXTRA_MODE, Some(Endian::Little)).map_err(corrupt)?;
+    let endian = if file.is_big_endian() { Endian::Big } else { Endian::Little };
+    let mut decoder = Capstone::new_raw(arch, mode, NO_EXTRA_MODE, Some(endian)).map_err(corrupt)?;
     if arch == Arch::X86 {
         decoder.set_syntax(Syntax::Att).map_err(corrupt)?;
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{Dwarf, DwarfPackage, EndianSlice, NativeEndian, SectionId, UnitOffset, UnitRef};
+use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId, UnitOffset, UnitRef};
 use typed_arena::Arena;
 
 use super::Slice;
@@ -147,5 +147,6 @@ fn needed(id: SectionId) -> Option<SectionId> {
 
 fn section<'a>(file: &ElfFile, name: Option<&str>, arena: &'a Arena<Vec<u8>>) -> io::Result<Slice<'a>> {
     let data = name.map(|name| file.section(name)).transpose()?.flatten();
-    Ok(EndianSlice::new(data.map_or(&[], |data| arena.alloc(data.bytes)), NativeEndian))
+    let endian = if file.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
+    Ok(EndianSlice::new(data.map_or(&[], |data| arena.alloc(data.bytes)), endian))
 }

@@ -9,4 +9,4 @@ pub use debug_info::{DebugInfo, Found};
 pub use declarations::{Declaration, Declarations};
 pub use definitions::Definitions;
 
-type Slice<'a> = gimli::EndianSlice<'a, gimli::NativeEndian>;
+type Slice<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;

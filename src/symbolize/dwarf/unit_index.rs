@@ -105,7 +105,7 @@ impl<'a> UnitContext<'a> {
         let bytes =
             dwarf.debug_info.reader().slice().get(header.offset().0..)?.get(..header.length_including_self())?;
         let alone = Dwarf {
-            debug_info: Slice::new(bytes, gimli::NativeEndian).into(),
+            debug_info: Slice::new(bytes, gimli::Reader::endian(dwarf.debug_info.reader())).into(),
             debug_abbrev: dwarf.debug_abbrev,
             debug_addr: dwarf.debug_addr,
             debug_line: dwarf.debug_line,

@@ -40,7 +40,11 @@ pub struct ElfFile {
     pub content: Content,
     pub is_64_bit: bool,
     pub machine: elf::Machine,
+    /// Where its code starts.
     pub entry: LinkAddress,
+    /// The same as a function pointer, which is what the header and the auxiliary vector hold.
+    pub entry_pointer: LinkAddress,
+    pub(super) has_descriptors: bool,
     pub build_id: Vec<u8>,
     /// Why the sections can't be read. The segments may still be of use.
     pub damage: Option<io::Error>,
@@ -82,6 +86,8 @@ impl ElfFile {
             machine: elf::EM_NONE,
             interpreter: None,
             entry: LinkAddress(0),
+            entry_pointer: LinkAddress(0),
+            has_descriptors: false,
             build_id: Vec::new(),
             damage: None,
             endian: Endianness::default(),
@@ -106,7 +112,10 @@ impl ElfFile {
         (self.endian, self.is_64_bit) = (endian, header.is_type_64());
         self.machine = header.e_machine(endian);
         self.has_fixed_address = header.e_type(endian) == elf::ET_EXEC;
-        self.entry = LinkAddress(header.e_entry(endian).into());
+        self.entry_pointer = LinkAddress(header.e_entry(endian).into());
+        // The lowest two flags are the ABI's version, which old files leave at 0.
+        self.has_descriptors =
+            self.machine == elf::EM_PPC64 && endian == Endianness::Big && header.e_flags(endian).0 & 3 < 2;
         for program in self.table::<Elf::ProgramHeader>(header.e_phoff(endian).into(), header.e_phnum(endian).into())? {
             let (offset, size) = program.file_range(endian);
             let [is_code, is_writable] = [elf::PF_X, elf::PF_W].map(|flag| program.p_flags(endian).0 & flag.0 != 0);
@@ -122,6 +131,7 @@ impl ElfFile {
             }
         }
         self.loaded.sort_by_key(|segment| !segment.is_code);
+        self.entry = self.code_of(self.entry_pointer);
         self.damage = self.parse_sections(header).err();
         Ok(())
     }
@@ -185,6 +195,10 @@ impl ElfFile {
     /// The size and modification time, which identify a file that has no build id. Empty if it has one.
     pub fn stamp(&self) -> String {
         if self.build_id.is_empty() { self.content.stamp() } else { String::new() }
+    }
+
+    pub fn is_big_endian(&self) -> bool {
+        self.endian == Endianness::Big
     }
 
     pub fn stub_table(&self) -> Option<&Range<u64>> {

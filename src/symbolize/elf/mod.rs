@@ -3,6 +3,7 @@
 mod arch;
 mod content;
 mod derived;
+mod descriptors;
 mod dynamic;
 mod eh_frame;
 mod file;

@@ -23,7 +23,7 @@ pub fn stubs(file: &ElfFile, symbols: &SymbolTable) -> Vec<(Range<LinkAddress>, 
     let Ok(dynamic) = RawSymbols::read(file, elf::SHT_DYNSYM) else { return Vec::new() };
 
     let destination = |relocation: &Relocation| match relocation.symbol {
-        0 => Some(symbols.containing(LinkAddress(relocation.addend?))?.name.clone()),
+        0 => Some(symbols.containing(file.code_of(LinkAddress(relocation.addend?)))?.name.clone()),
         index => Some(dynamic.name(dynamic.entries.get(index)?)),
     };
     let mut named = Vec::new();

@@ -25,6 +25,12 @@ pub struct RawSymbol {
     pub size: u64,
 }
 
+impl RawSymbol {
+    pub fn drop_first_letter(&mut self) {
+        self.name = self.name.saturating_add(1);
+    }
+}
+
 /// A word that the dynamic loader fills in.
 pub struct Relocation {
     pub address: u64,

@@ -5,6 +5,7 @@ use std::fs;
 use object::elf;
 
 use super::{ElfFile, SymbolTable, plt};
+use crate::address::LinkAddress;
 
 fn without_sections(mut bytes: Vec<u8>) -> Option<ElfFile> {
     bytes.get_mut(0x28..0x30)?.fill(0);
@@ -14,7 +15,7 @@ fn without_sections(mut bytes: Vec<u8>) -> Option<ElfFile> {
 /// Each sized function and stub, with its address.
 fn names(file: &ElfFile) -> Vec<(u64, String)> {
     let mut table = SymbolTable::default();
-    let _ = table.add_table(file, elf::SHT_DYNSYM);
+    let _ = table.add_table(file, file, elf::SHT_DYNSYM);
     table.finish();
     table.add_stubs(plt::stubs(file, &table));
     let sized = table.iter().filter(|symbol| symbol.is_sized);
@@ -65,5 +66,52 @@ fn random_damage_to_what_the_loader_reads_never_panics() {
         }
         let Some(file) = without_sections(bytes) else { continue };
         let _ = (names(&file), file.eh_frame(), file.is_loader(), file.library_name());
+    }
+}
+
+#[test]
+#[ignore = "needs gcc for big-endian POWER"]
+fn function_descriptors_lead_to_the_code_that_binutils_finds() {
+    let folder = tempfile::tempdir().unwrap();
+    let sh = |script: &str| {
+        let mut command = std::process::Command::new("sh");
+        let output =
+            command.args(["-ec", script]).current_dir(&folder).env("X", "powerpc64-linux-gnu").output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let open = |name: &str| ElfFile::open(&folder.path().join(name)).unwrap();
+    // The last kind has dot symbols, as old compilers made.
+    for flags in ["", "-no-pie -Wl,-z,now", "-static", "-shared -fPIC", "-mcall-aixdesc"] {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stacks.c");
+        sh(&format!(
+            "$X-gcc -O2 -g {flags} '{source}' -o whole; $X-objcopy --only-keep-debug whole debug; $X-strip whole -o bare"
+        ));
+        let listing = sh("$X-objdump -d whole");
+        let address_of = |label: &str| {
+            let line = listing.lines().find(|line| line.ends_with(">:") && line.contains(label))?;
+            u64::from_str_radix(&line[..16], 16).ok()
+        };
+        for (symbols, loaded) in
+            [(open("whole"), open("whole").into_loaded()), (open("debug"), open("bare").into_loaded())]
+        {
+            let mut table = SymbolTable::default();
+            table.add_table(&symbols, &loaded, elf::SHT_SYMTAB).unwrap();
+            table.finish();
+            table.add_stubs(plt::stubs(&loaded, &table));
+            let name_at = |address| table.containing(LinkAddress(address)).map(|symbol| symbol.name.to_string());
+            for name in ["leaf", "main", "sorter"] {
+                let start = address_of(&format!("<.{name}>")).unwrap();
+                assert_eq!([start, start + 40].map(name_at), [Some(name.into()), Some(name.into())], "{flags}");
+            }
+            if flags != "-static" {
+                assert_eq!(name_at(address_of(".plt_call.qsort").unwrap() + 12).unwrap(), "qsort@plt", "{flags}");
+            }
+            assert_eq!(address_of("<._start>").unwrap_or(0), loaded.entry.0, "{flags}");
+            assert!(
+                !loaded.has_derived_sections && table.iter().all(|symbol| !symbol.name.starts_with('.')),
+                "{flags}"
+            );
+        }
     }
 }

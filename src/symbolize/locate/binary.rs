@@ -96,13 +96,13 @@ impl Binary {
     fn read_symbols(&self, table: &mut SymbolTable) -> io::Result<()> {
         let files = [&self.file, self.dwarf_file()];
         if let Some(file) = files.into_iter().find(|file| file.has_section(".symtab")) {
-            table.add_table(file, elf::SHT_SYMTAB)?;
+            table.add_table(file, &self.file, elf::SHT_SYMTAB)?;
         } else if self.is_unpacked() && self.go_table().is_none() {
             self.warn("it was unpacked in memory, where only exported functions have names; profile an unpacked copy, as from `upx -d`, or name that copy's directory with --symbol-dir".into());
         }
-        table.add_table(&self.file, elf::SHT_DYNSYM)?;
+        table.add_table(&self.file, &self.file, elf::SHT_DYNSYM)?;
         if let Some(packed) = self.file.section(".gnu_debugdata")? {
-            table.add_table(&unpack_mini_debug_info(&packed.bytes)?, elf::SHT_SYMTAB)?;
+            table.add_table(&unpack_mini_debug_info(&packed.bytes)?, &self.file, elf::SHT_SYMTAB)?;
         }
         self.file.damage.as_ref().map_or(Ok(()), |damage| Err(corrupt(damage)))
     }

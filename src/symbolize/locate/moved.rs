@@ -144,6 +144,6 @@ impl Locator {
         let binary = self.locate(&whole, Duration::ZERO).ok()?;
         let vector = binary.file.words(&fs::read(host::task_path(task.tid, "auxv")).ok()?);
         let [_, entry] = vector.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_ENTRY)?;
-        Some(Placement { bias: entry.wrapping_sub(binary.file.entry.0), binary })
+        Some(Placement { bias: entry.wrapping_sub(binary.file.entry_pointer.0), binary })
     }
 }

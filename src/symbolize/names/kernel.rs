@@ -70,6 +70,8 @@ impl KernelSymbols {
         let functions = aliases.iter().filter_map(|(_, line)| {
             let (kind, rest) = self.text[*line..].lines().next()?.split_once(' ')?;
             let (name, module) = rest.split_once('\t').map_or((rest, None), |(name, module)| (name, Some(module)));
+            // On big-endian POWER, the plain name is that of the function's descriptor.
+            let name = name.strip_prefix('.').filter(|_| cfg!(target_endian = "big")).unwrap_or(name);
             let is_code = matches!(kind, "t" | "T" | "w" | "W") && !matches!(name, "_etext" | "_einittext");
             is_code.then(|| KernelFunction { name: demangle::without_clone_suffixes(name), module })
         });

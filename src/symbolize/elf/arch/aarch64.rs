@@ -7,14 +7,14 @@ const LANDING_PAD: u32 = 0xd503_245f;
 const BRANCH_TO_X17: u32 = 0xd61f_0220;
 
 pub fn jump_target(code: &[u8], start: LinkAddress) -> Option<LinkAddress> {
-    let (&[jump] | &[LANDING_PAD, jump]) = &*instructions(code) else { return None };
+    let (&[jump] | &[LANDING_PAD, jump]) = &*instructions(code, object::Endianness::Little) else { return None };
     let distance = i64::from((jump << 6).cast_signed() >> 4);
     (jump >> 26 == 5).then(|| LinkAddress((start.0 + code.len() as u64 - 4).wrapping_add_signed(distance)))
 }
 
 /// A stub is `adrp x16; ldr x17, [x16, #slot]; ...; br x17`.
 pub fn stubs(_: &ElfFile, section: &Section, code: &[u8]) -> Vec<Stub> {
-    let code = instructions(code);
+    let code = instructions(code, object::Endianness::Little);
     let address = |index: usize| section.addresses.start.wrapping_add(4 * index as u64);
     let stub = |index: usize| {
         let &[page, load, ..] = &code[index..] else { return None };

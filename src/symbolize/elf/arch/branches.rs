@@ -31,7 +31,7 @@ pub fn scan(file: &ElfFile, code: &[u8], start: u64, mut found: impl FnMut(u64, 
         elf::EM_PPC64 => powerpc64,
         _ => return,
     };
-    instructions(code).into_iter().enumerate().for_each(|(index, word)| note(4 * index, decode(word)));
+    instructions(code, file.endian).into_iter().enumerate().for_each(|(index, word)| note(4 * index, decode(word)));
 }
 
 fn x86(code: &[u8]) -> Option<(Kind, i64)> {

@@ -5,7 +5,7 @@ pub mod branches;
 mod powerpc64;
 mod x86_64;
 
-use object::elf;
+use object::{Endian, Endianness, elf};
 
 use super::file::{ElfFile, Section};
 use crate::address::LinkAddress;
@@ -53,6 +53,6 @@ pub fn jump_target(file: &ElfFile, code: &[u8], start: LinkAddress) -> Option<Li
     }
 }
 
-fn instructions(code: &[u8]) -> Vec<u32> {
-    code.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes)).collect()
+fn instructions(code: &[u8], endian: Endianness) -> Vec<u32> {
+    code.as_chunks().0.iter().map(|bytes| endian.read_u32(*bytes)).collect()
 }

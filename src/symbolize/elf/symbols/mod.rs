@@ -12,10 +12,10 @@ use std::sync::OnceLock;
 use object::elf;
 use rustc_hash::FxBuildHasher;
 
-use super::arch;
 use super::file::ElfFile;
 use super::raw_symbols::{RawSymbol, RawSymbols};
 use super::string_table::Name;
+use super::{arch, descriptors};
 use crate::address::LinkAddress;
 
 #[derive(Debug)]
@@ -85,8 +85,12 @@ pub struct SymbolTable {
 
 impl SymbolTable {
     /// Adds the code symbols of one of `file`'s tables. Call [`SymbolTable::finish`] after the last.
-    pub fn add_table(&mut self, file: &ElfFile, kind: elf::SectionType) -> io::Result<()> {
-        let table = RawSymbols::read(file, kind)?;
+    /// `loaded` is the file that runs, of which `file` may be the debug file.
+    pub fn add_table(&mut self, file: &ElfFile, loaded: &ElfFile, kind: elf::SectionType) -> io::Result<()> {
+        let mut table = RawSymbols::read(file, kind)?;
+        if loaded.has_descriptors {
+            descriptors::follow(&mut table, file, loaded);
+        }
         self.symbols.reserve(table.entries.len());
         let mut source = None;
         for raw in &table.entries {

@@ -23,7 +23,7 @@ impl<'a> Decoder<'a> {
 
     /// Appends its effects to `effects`. `None` where the bytes end.
     pub fn next(&mut self, effects: &mut Vec<Effect>) -> Option<Instruction> {
-        let word = u32::from_le_bytes(*self.code.split_off_first()?);
+        let word = u32::from_ne_bytes(*self.code.split_off_first()?);
         let mut flow = flow(word, self.address);
         self.has_function_in_counter |= word == TARGET_FROM_R12;
         match flow {
@@ -104,7 +104,7 @@ fn add_effects(word: u32, effects: &mut Vec<Effect>) {
 
 /// `before` holds the bytes that end at a return address.
 pub fn call_site(before: &[u8; LONGEST_CALL]) -> CallSite {
-    let word = u32::from_le_bytes(*before);
+    let word = u32::from_ne_bytes(*before);
     match flow(word, 0) {
         Flow::Call(Some(target)) => CallSite::Direct(target as i32 - 4),
         Flow::Call(None) => CallSite::Indirect,

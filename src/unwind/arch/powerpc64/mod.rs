@@ -11,7 +11,8 @@ pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
 /// How many bytes before a return address [`call_site`] wants.
 pub const LONGEST_CALL: usize = 4;
 /// The code that a signal handler returns to: `addi r1, r1, 128; li r0, 172; sc`.
-pub const SIGNAL_RETURN: &[u8] = &[0x80, 0, 0x21, 0x38, 0xac, 0, 0, 0x38, 0x02, 0, 0, 0x44];
+pub const SIGNAL_RETURN: &[u8] =
+    [0x3821_0080_u32.to_ne_bytes(), 0x3800_00ac_u32.to_ne_bytes(), 0x4400_0002_u32.to_ne_bytes()].as_flattened();
 
 const LINK_REGISTER: u16 = 65;
 
