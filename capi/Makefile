@@ -4,9 +4,9 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= ../target
-OBJCOPY ?= objcopy
-# A Rust target such as aarch64-unknown-linux-gnu, for a cross build. Set LD, AR and OBJCOPY with it.
-TARGET ?=
+# For a cross build: a Rust target such as aarch64-unknown-linux-gnu, and the prefix of its binutils.
+TARGET =
+CROSS_COMPILE ?=
 
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 soname := $(shell grep -o 'libpmcprof\.so\.[0-9]*' build.rs)
@@ -25,11 +25,11 @@ all: $(built)/libpmcprof.a
 # Only the library's own names stay global, so that it links beside other libraries that are written in Rust.
 $(built)/libpmcprof.a: $(shell find src ../src -name '*.rs') build.rs Cargo.toml ../Cargo.toml ../Cargo.lock
 	$(CARGO) build --locked --release --target-dir "$(CARGO_TARGET_DIR)" $(if $(TARGET),--target $(TARGET))
-	$(LD) -r --gc-sections --force-group-allocation $$(grep -o 'pmcprof_[a-z_]*(' include/pmcprof.h | sed 's/^/-u /; s/($$//') \
+	$(CROSS_COMPILE)ld -r --gc-sections --force-group-allocation $$(grep -o 'pmcprof_[a-z_]*(' include/pmcprof.h | sed 's/^/-u /; s/($$//') \
 		$(built)/libpmcprof_capi.a -o $(built)/pmcprof.o
-	$(OBJCOPY) --strip-debug -R .llvmbc -R .llvmcmd --wildcard -G 'pmcprof_*' $(built)/pmcprof.o
+	$(CROSS_COMPILE)objcopy --strip-debug -R .llvmbc -R .llvmcmd --wildcard -G 'pmcprof_*' $(built)/pmcprof.o
 	rm -f $@
-	$(AR) rcs $@ $(built)/pmcprof.o
+	$(CROSS_COMPILE)ar rcs $@ $(built)/pmcprof.o
 
 install: all
 	install -d "$(lib)/pkgconfig" "$(lib)/cmake/pmcprof" "$(DESTDIR)$(includedir)"

@@ -50,7 +50,7 @@ impl Descriptor {
         self.control(RESET, whole_group.into())
     }
 
-    /// The next overflow comes a whole `period` from now.
+    /// A clock's next overflow comes a whole `period` from now.
     pub fn set_period(&self, period: u64) -> io::Result<()> {
         // SAFETY: the request reads one `u64`.
         checked(unsafe { libc::ioctl(self.handle.as_raw_fd(), SET_PERIOD, &period) })

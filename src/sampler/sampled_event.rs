@@ -50,12 +50,9 @@ impl SampledEvent {
         }
     }
 
-    /// The period that stands in for the user's frequency, which pmcprof is free to vary.
-    pub(super) fn chosen_period(&self) -> Option<u64> {
-        match (self.pace, self.sampling.pace) {
-            (Pace::Frequency(_), Some(Pace::Period(period))) => Some(period.max(1)),
-            _ => None,
-        }
+    /// Whether a tracer may draw each period anew. POWER's PMU would overflow at once after each change.
+    pub(super) fn may_vary_period(&self) -> bool {
+        self.event.is_clock() && matches!(self.pace, Pace::Frequency(_))
     }
 
     /// `None` if the event isn't counted on this CPU.

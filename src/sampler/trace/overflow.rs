@@ -33,11 +33,11 @@ struct Counter {
     varied: Option<VariedPeriod>,
 }
 
-/// A period that is drawn anew at each stop, so that no program stays in step with it.
+/// A clock's period is drawn anew at each stop, so that no program stays in step with it.
+#[derive(Clone, Copy)]
 struct VariedPeriod {
     mean: u64,
-    present: u64,
-    /// The count when it was drawn.
+    /// The count when it was last drawn.
     start: u64,
 }
 
@@ -175,8 +175,11 @@ impl Overflows {
 
     /// How long the present period is, as a multiple of the mean.
     pub fn relative_period(&self) -> f64 {
-        let varied = self.counters.iter().find_map(|counter| counter.varied.as_ref());
-        varied.map_or(1.0, |varied| varied.present as f64 / varied.mean as f64)
+        let relative = |counter: &Counter| match (&counter.varied, counter.kind) {
+            (Some(varied), Kind::Clock(period)) => Some(period as f64 / varied.mean as f64),
+            _ => None,
+        };
+        self.counters.iter().find_map(relative).unwrap_or(1.0)
     }
 
     /// Each counter's event and total.
@@ -212,7 +215,7 @@ impl Counter {
             let (descriptor, polled) = sampled.open(request, &Place::task(tid), None)?;
             let has_ring = levels.kernel && polled.is_none();
             let ring = has_ring.then(|| Ring::map(&descriptor, RING_BYTES.max(host::page_bytes()))).transpose()?;
-            let varied = sampled.chosen_period().map(|mean| VariedPeriod { mean, present: mean, start: 0 });
+            let varied = sampled.may_vary_period().then(|| VariedPeriod { mean: sampled.clock_period(), start: 0 });
             Ok(Self { event, descriptor, polled, ring, is_optional, kind, charged: 0, varied })
         };
         sampled.event.encodings.iter().map(open).collect()
@@ -228,18 +231,15 @@ impl Counter {
 
     /// Starts a new period. Returns the count that the old one had run on by, between its overflow and this stop.
     fn vary_period(&mut self) -> u64 {
-        let Some(old) = &self.varied else { return 0 };
-        let (mean, start) = (old.mean, self.count());
-        let overrun = start.saturating_sub(old.start) % old.present;
-        let present = random_interval(mean, &mut fastrand::Rng::new());
-        if self.descriptor.set_period(present).is_err() {
+        let (Some(VariedPeriod { mean, start }), Kind::Clock(old)) = (self.varied, self.kind) else { return 0 };
+        let (count, period) =
+            (self.count(), random_interval(mean, &mut fastrand::Rng::new()).max(SHORTEST_CLOCK_PERIOD));
+        if self.descriptor.set_period(period).is_err() {
             return 0;
         }
-        self.varied = Some(VariedPeriod { mean, present, start });
-        if let Kind::Clock(period) = &mut self.kind {
-            *period = present.max(SHORTEST_CLOCK_PERIOD);
-        }
-        overrun
+        (self.varied, self.kind) = (Some(VariedPeriod { mean, start: count }), Kind::Clock(period));
+        // A larger rest is the drift between the kernel's timer and its clock.
+        count.saturating_sub(start).checked_rem(old).filter(|&rest| rest < STOPPING_NS).unwrap_or(0)
     }
 
     fn take_due(&mut self, has_fired: bool, is_signalling: bool, due: &mut Vec<Due>) {
@@ -260,9 +260,7 @@ impl Counter {
             Kind::Frequency => 0,
         };
         if has_fired && is_signalling && weight > 0 {
-            let overrun = self.vary_period();
-            // A larger one is the drift between the kernel's timer and its clock.
-            weight += if matches!(self.kind, Kind::Clock(_)) && overrun < STOPPING_NS { overrun } else { 0 };
+            weight += self.vary_period();
         }
         self.charged += weight;
         stacks.retain(|stack| !stack.is_empty());

@@ -14,7 +14,7 @@ impl ElfFile {
     /// The code of the function that `pointer` points to. A separate debug file can't tell, since it lacks `.opd`.
     pub fn code_of(&self, pointer: LinkAddress) -> LinkAddress {
         let code = || Some(LinkAddress(*self.words(&self.bytes_at(pointer, 8)?).first()?));
-        self.has_descriptors.then(code).flatten().unwrap_or(pointer)
+        (self.has_descriptors && pointer.0 != 0).then(code).flatten().unwrap_or(pointer)
     }
 }
 
