@@ -1,7 +1,7 @@
 // A program that profiles itself, a thousand times in each second of CPU time, and writes gmon.out.
 //
 //     c++ -O2 profile.cpp $(pkg-config --cflags --libs pmcprof) -o profile && ./profile
-//     nm -n profile | sed -n 's/ [tTW] / T /p' >profile.syms && gprof -b -S profile.syms profile
+//     nm -n --synthetic profile | sed -n 's/ [tTW] / T /p' >profile.syms && gprof -b -S profile.syms profile
 #include <iostream>
 #include <memory>
 #include <pmcprof.h>

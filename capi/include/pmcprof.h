@@ -268,7 +268,7 @@ int pmcprof_histogram_dropped(const struct pmcprof_histogram *histogram, uint64_
 //
 // gprof overlooks some static functions, unless it gets a list of symbols:
 //
-//     nm -n prog | sed -n 's/ [tTW] / T /p' >prog.syms; gprof -b -S prog.syms prog gmon.out
+//     nm -n --synthetic prog | sed -n 's/ [tTW] / T /p' >prog.syms; gprof -b -S prog.syms prog gmon.out
 int pmcprof_histogram_write_gmon(const struct pmcprof_histogram *histogram,
                                  const char *file,
                                  const char *library,

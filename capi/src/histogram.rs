@@ -74,7 +74,7 @@ pub extern "C" fn pmcprof_histogram_dropped(
 ///
 /// gprof overlooks some static functions, unless it gets a list of symbols:
 ///
-///     nm -n prog | sed -n 's/ [tTW] / T /p' >prog.syms; gprof -b -S prog.syms prog gmon.out
+///     nm -n --synthetic prog | sed -n 's/ [tTW] / T /p' >prog.syms; gprof -b -S prog.syms prog gmon.out
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmcprof_histogram_write_gmon(
     histogram: Option<&Histogram>,

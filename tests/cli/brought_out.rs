@@ -12,7 +12,9 @@ fn the_host_reports_it_as_the_guest_did() {
     recorded.assert_share("main;three_quarters", 0.75);
     assert_eq!(recorded.json, scratch.json("cat guest.json"));
 
-    let theirs = scratch.sh("$CROSS-objdump --disassemble=main counted").stdout;
+    // In ELFv1, binutils put a dot before the name of a function's code.
+    let dot = if std::env::var("CROSS").unwrap() == "powerpc64-linux-gnu" { "." } else { "" };
+    let theirs = scratch.sh(&format!("$CROSS-objdump --disassemble={dot}main counted")).stdout;
     for ours in [scratch.read("guest.txt"), scratch.sh("pmcprof annotate main --asm --symbol-dir .").stdout] {
         assert_same_addresses(&ours, &theirs);
         assert_contains(&ours, "<three_quarters");
@@ -20,8 +22,11 @@ fn the_host_reports_it_as_the_guest_did() {
     }
 
     scratch.sh("pmcprof report --format gmon -o host.gmon; cmp host.gmon guest.gmon");
-    for symbols in ["", "-S host.gmon.syms"] {
+    for (symbols, dot) in [("", dot), ("-S host.gmon.syms", "")] {
         let flat = rows(&scratch.sh(&format!("$CROSS-gprof -b -p {symbols} counted guest.gmon")).stdout);
-        assert_eq!(flat["three_quarters"][2], recorded.function("three_quarters")["self"].as_f64().unwrap());
+        assert_eq!(
+            flat[&format!("{dot}three_quarters")][2],
+            recorded.function("three_quarters")["self"].as_f64().unwrap()
+        );
     }
 }

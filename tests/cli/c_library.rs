@@ -90,8 +90,9 @@ fn an_installed_copy_serves_pkg_config_and_cmake() {
         "cmake -S '{CAPI}/examples' -B build -DCMAKE_PREFIX_PATH=$PWD/prefix -DCMAKE_BUILD_TYPE=Release; cmake --build build"
     ));
     assert_contains(&sh("build/count"), "  page-faults\n");
-    let flat =
-        sh("build/profile; nm -n build/profile | sed -n 's/ [tTW] / T /p' >syms; gprof -b -S syms build/profile");
+    let flat = sh(
+        "build/profile; nm -n --synthetic build/profile | sed -n 's/ [tTW] / T /p' >syms; gprof -b -S syms build/profile",
+    );
     assert_contains(&flat, "0.001 seconds");
     assert!((55.0..90.0).contains(&gprof_figure(&flat, "spin<300000000", 0)), "{flat}");
 }

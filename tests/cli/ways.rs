@@ -163,8 +163,11 @@ fn wall_time_tells_waiting_from_running() {
 
         let recorded = scratch.record_with(&format!("{run} ./timed one-followed-wait"));
         let switches: u64 = recorded.stdout.split_whitespace().last().unwrap().parse().unwrap();
-        // On POWER, each frame points to the one before.
-        let is_cut = run == WALL && !cfg!(target_arch = "powerpc64");
+        // Where POWER has the `scv` instruction, libc saves the return address before a system call.
+        const HAS_SCV: u64 = 1 << 20;
+        // SAFETY: it only reads the auxiliary vector.
+        let has_scv = cfg!(target_arch = "powerpc64") && unsafe { libc::getauxval(libc::AT_HWCAP2) } & HAS_SCV != 0;
+        let is_cut = run == WALL && !has_scv;
         let stack = if is_cut { "[truncated]" } else { "main;receiver" };
         assert!(switches < 20 && recorded.share(stack) > 0.3, "{switches} switches: {:#?}", recorded.stacks);
         assert_eq!(recorded.summary.contains("too few registers"), is_cut, "{}", recorded.summary);
