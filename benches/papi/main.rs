@@ -25,7 +25,7 @@ fn main() {
         let round =
             |line: &str| line.split_once(' ').and_then(|(a, b)| a.parse::<f64>().ok().zip(b.parse::<f64>().ok()));
         let Some(rounds) = output.lines().map(round).collect::<Option<Vec<_>>>() else {
-            print!("{output}");
+            println!("{output}");
             continue;
         };
         let (papi, ratios) = rounds.into_iter().map(|(pmcprof, papi)| (papi, pmcprof / papi)).unzip();

@@ -14,7 +14,12 @@ fn the_host_reports_it_as_the_guest_did() {
 
     // In ELFv1, binutils put a dot before the name of a function's code.
     let dot = if std::env::var("CROSS").unwrap() == "powerpc64-linux-gnu" { "." } else { "" };
-    let theirs = scratch.sh(&format!("$CROSS-objdump --disassemble={dot}main counted")).stdout;
+    let theirs = scratch.sh(&format!(
+        "field() {{ $CROSS-nm -S --synthetic counted | grep \" $1$\" | cut -d' ' -f$2; }}
+         start=0x$(field {dot}main 1)
+         $CROSS-objdump -d --start-address=$start --stop-address=$((start + 0x$(field main 2))) counted"
+    ));
+    let theirs = theirs.stdout;
     for ours in [scratch.read("guest.txt"), scratch.sh("pmcprof annotate main --asm --symbol-dir .").stdout] {
         assert_same_addresses(&ours, &theirs);
         assert_contains(&ours, "<three_quarters");
