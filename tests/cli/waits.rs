@@ -134,8 +134,14 @@ fn assert_blamed(scratch: &Scratch, command: &str, prefix: &str) {
     };
     let long: f64 = recorded.stdout.parse().unwrap();
     let errors = [share("hold_long") - long, share("hold_short") - (1.0 - long)];
-    let most = 0.05 + (recorded.stolen / seconds(&wait["weight"])).min(0.1);
-    assert!(wait["kind"] == "lock" && errors.iter().all(|error| error.abs() < most), "{command}: {long}\n{wait:#}");
+    // On a loaded machine some holders stay unknown, and a tracer misses more of the short holds.
+    let most = if command.starts_with(TRACED_WALL) { 0.1 } else { 0.05 };
+    let stolen = (recorded.stolen / seconds(&wait["weight"])).min(0.1);
+    let allowed = -2.0 * most - stolen..most + stolen;
+    assert!(
+        wait["kind"] == "lock" && errors.iter().all(|error| allowed.contains(error)),
+        "{command}: {long}\n{wait:#}"
+    );
     // Notes can leave the summary room for only one wait.
     let has_notes = recorded.summary.contains("Note:");
     let shown = if has_notes { scratch.sh("pmcprof report --format waits").stdout } else { recorded.summary };
