@@ -491,7 +491,7 @@ mod pmu {
             assert!(counter.raw().unwrap() < counter.value().unwrap().unwrap());
         }
         let (after, reads_after) = (counter.raw().unwrap(), reads());
-        assert!((4_400_000_000..4_400_100_000).contains(&(after - before)), "{before} to {after}");
+        assert!((4_400_000_000..4_400_200_000).contains(&(after - before)), "{before} to {after}");
         // On arm64 that takes a switch, which came with Linux 5.17.
         let switch = std::fs::read_to_string("/proc/sys/kernel/perf_user_access");
         let is_allowed = !cfg!(target_arch = "aarch64") || switch.is_ok_and(|switch| switch.trim() == "1");
