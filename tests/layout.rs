@@ -25,7 +25,10 @@ const PARTS: &[(&str, &str)] = &[
         "address counter event host threads sampler::error sampler::sampled_event sampler::stream sampler::target",
     ),
     ("sampler::trace::logic", "host::RunState host::Usage sampler::stream::Task sampler::ticks"),
-    ("sampler::trace", "address counter event host sampler::sampled_event sampler::stream sampler::waits"),
+    (
+        "sampler::trace",
+        "address counter event host sampler::pace::SHORTEST_CLOCK_PERIOD sampler::sampled_event sampler::stream sampler::ticks sampler::waits",
+    ),
     ("sampler", "counter event host threads"),
     ("symbolize::frame", ""),
     ("symbolize::panics", ""),
