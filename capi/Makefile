@@ -32,8 +32,9 @@ $(built)/libpmcprof.a: $(shell find src ../src -name '*.rs') build.rs Cargo.toml
 	$(CROSS_COMPILE)ar rcs $@ $(built)/pmcprof.o
 
 install: all
-	install -d "$(lib)/pkgconfig" "$(lib)/cmake/pmcprof" "$(DESTDIR)$(includedir)"
+	install -d "$(lib)/pkgconfig" "$(lib)/cmake/pmcprof" "$(DESTDIR)$(includedir)/pmcprof"
 	install -m 644 include/pmcprof.h "$(DESTDIR)$(includedir)"
+	install -m 644 include/pmcprof/region.h "$(DESTDIR)$(includedir)/pmcprof"
 	install -m 644 $(built)/libpmcprof.a "$(lib)"
 	install -m 755 $(built)/libpmcprof_capi.so "$(lib)/$(soname).$(version)"
 	ln -sf $(soname).$(version) "$(lib)/$(soname)"

@@ -12,21 +12,24 @@
 //! Events are spelled as for the `pmcprof` command: `cycles:u`, `{instructions,branches}`,
 //! `l1d.replacement`, `mem:0x404028:w`, `page-faults:period=100`. [`Builder`] attaches counters to
 //! another thread, a process or a CPU, and delivers overflows, to a handler or a [`Histogram`].
-//! [`Event`] and [`Catalogue`] say what there is to count.
+//! [`Event`] and [`Catalogue`] say what there is to count. A [`Region`] marks a part of the program
+//! for the `pmcprof` command.
 //!
 //! Depend on this crate with `default-features = false`, which leaves the profiler out. The
 //! library never prints and never exits.
 
-// The profiler uses more of these four than the library does.
+// The profiler uses more of these five than the library does.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod counter;
 mod event;
 mod gmon;
 mod host;
+mod region;
 
 pub use counter::{Builder, Count, Counter, Counters, Counts, Error, Histogram, Mode, Overflow};
 pub use event::{Catalogue, Event, EventError, Found, ListedEvent, UnitMask, list_events};
+pub use region::Region;
 
 #[cfg(feature = "cli")]
 mod address;
@@ -36,6 +39,8 @@ mod calls;
 mod cli;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub mod fuzzing;
+#[cfg(feature = "cli")]
+mod marks;
 #[cfg(feature = "cli")]
 mod profile;
 #[cfg(feature = "cli")]

@@ -11,7 +11,7 @@ use super::output::{self, PendingFile, cannot_write};
 use super::progress::Progress;
 use super::{IS_QUIET, mention, sampling, say};
 use crate::profile::Profile;
-use crate::record::live::{Listener, Live, News, Request, Run, Setup};
+use crate::record::live::{Listener, Live, Marks, News, Request, Run, Setup};
 use crate::record::{self, FileSink, Gauges, StartError};
 use crate::report::text::counted;
 use crate::sampler::Status;
@@ -89,7 +89,7 @@ impl Listener for Console<'_> {
                 if command.is_empty() && schedule.duration.is_none() {
                     mention("recording; Ctrl-C ends it");
                 }
-                if schedule.paused {
+                if schedule.paused && !matches!(&self.request.marks, Marks::Take(regions) if !regions.is_empty()) {
                     say(format_args!("sampling is paused; `kill -USR1 {}` turns it on and off", std::process::id()));
                 }
             }

@@ -13,8 +13,8 @@ use super::sampling::SamplingArgs;
 use super::target::TargetArgs;
 use super::{IS_QUIET, OWN_FAILURE, cargo, flamegraph, mention, recording, say, summary, units};
 use crate::event;
-use crate::record::live::Request;
-use crate::report::analysis::groups::By;
+use crate::record::live::{Marks, Request};
+use crate::report::analysis::groups::{self, By};
 use crate::report::analysis::idle;
 use crate::report::analysis::view::{Options, View};
 use crate::report::format::flamegraph::Style;
@@ -56,6 +56,9 @@ pub struct Args {
     /// Start with sampling off; SIGUSR1 to pmcprof turns it on and off
     #[arg(long)]
     paused: bool,
+    /// Start --paused, and sample while any thread is in this region of the program's; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    region: Vec<String>,
     /// Keep recording until the program's last descendant has ended
     #[arg(long)]
     wait_all: bool,
@@ -79,11 +82,18 @@ pub fn run(args: &Args) -> Result<u8> {
     let schedule = Schedule {
         delay: args.delay.filter(|delay| !delay.is_zero()),
         duration: args.duration,
-        paused: args.paused,
+        paused: args.paused || !args.region.is_empty(),
         wait_all: args.wait_all,
     };
     let search = args.sampling.search_path()?;
     let mut request = Request { runs: args.repeat, schedule, ..args.sampling.request(&args.target)? };
+    request.marks = match args.by == Some(By::REGION) || !args.region.is_empty() {
+        true if request.watch.scope.is_whole_cpus() => {
+            bail!("regions belong to a program, not to CPUs or cgroups; name a program, or use -p")
+        }
+        true => Marks::Take(args.region.clone()),
+        false => Marks::TakeIfOffered,
+    };
     request.counted = args.counting.resolve(&request, search.clone(), args.by == Some(By::Cpu))?;
     if request.runs > 1 && !request.watch.scope.is_launched() {
         bail!("--repeat runs a program again, and this watches something else; leave it out");
@@ -94,6 +104,7 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     recorded.profile.refine_waits();
     idle::set_aside(&mut recorded.profile);
+    groups::prepare(&mut recorded.profile, args.by);
 
     let options = Options { with_other_events: true, by: args.by, full_names: args.full_names, ..Options::default() };
     let view = View::new(&recorded.profile, options);

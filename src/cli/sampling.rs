@@ -9,7 +9,7 @@ use super::target::TargetArgs;
 use super::{habits, mention, units};
 use crate::counter::Pace;
 use crate::event;
-use crate::record::live::{Choice, Request, Setup};
+use crate::record::live::{Choice, Marks, Request, Setup};
 use crate::sampler::target::Streams;
 use crate::sampler::{Departure, Pacing, Schedule, Via};
 use crate::sets::{self, Purpose};
@@ -89,6 +89,7 @@ impl SamplingArgs {
             schedule: Schedule::default(),
             runs: 1,
             counted: None,
+            marks: Marks::Ignore,
         })
     }
 }

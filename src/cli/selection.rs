@@ -13,7 +13,7 @@ use crate::event::position_of;
 use crate::profile::{EventId, Profile, Purpose, Sum};
 use crate::report::analysis::diff::Sides;
 use crate::report::analysis::filter::{Filter, Pattern};
-use crate::report::analysis::groups::By;
+use crate::report::analysis::groups::{self, By};
 use crate::report::analysis::reshape::Shape;
 use crate::report::analysis::view::{Options, Sort};
 use crate::report::analysis::{idle, limits};
@@ -36,6 +36,9 @@ pub struct Selection {
     /// Only the processes and threads of this name; may be repeated
     #[arg(long, value_name = "NAME")]
     comm: Vec<String>,
+    /// Only this region of the program's, with those inside it; may be repeated
+    #[arg(long, value_name = "NAME")]
+    region: Vec<String>,
     /// Only stacks with a function that matches; may be repeated
     #[arg(long, value_name = "REGEX")]
     focus: Vec<Pattern>,
@@ -113,13 +116,14 @@ impl Selection {
         let detail = Detail {
             has_cpus: self.cpu.is_some() || by == Some(By::Cpu),
             has_threads: needs.has_threads || names_tasks || matches!(by, Some(By::Process | By::Thread)),
-            has_labels: matches!(by, Some(By::Label(_))),
+            has_labels: needs.has_labels || !self.region.is_empty() || matches!(by, Some(By::Label(_))),
             time: self.time.clone().map(|(range, _)| range),
             ..needs
         };
         let parts = files.iter().map(|path| profile_file::load(path, &detail)).collect::<Result<_>>()?;
         let mut sum = Sum::of(parts, purpose)?;
         filter.apply(&mut sum.profile);
+        groups::prepare(&mut sum.profile, by);
         limits::check_tree(&sum.profile, by)?;
         self.shape().apply(&mut sum.profile)?;
         if detail.sets_idle_aside
@@ -174,6 +178,7 @@ impl Selection {
             tids: self.tid.clone(),
             cpus: self.cpu.as_deref().map(|list| units::cpu_list("--cpu", list)).transpose()?.unwrap_or_default(),
             names: self.comm.clone(),
+            regions: self.region.clone(),
             focus: self.focus.clone(),
             ignore: self.ignore.clone(),
             time: self.time.clone(),

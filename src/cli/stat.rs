@@ -16,7 +16,7 @@ use crate::event::{self, Event};
 use crate::report::text::command_line;
 use crate::sampler::target::{self, Ending, Signals, Streams, Target, Watch};
 use crate::sets::{self, Purpose};
-use crate::stat::{self, Meter, Run, Table};
+use crate::stat::{self, ByRegion, Meter, RegionMeter, Run, Table};
 
 const DEFAULT_EVENTS: &str =
     "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
@@ -28,6 +28,7 @@ Examples:
   pmcprof stat ./prog ARGS                             Time, faults, cycles, instructions and branches
   pmcprof stat --repeat 10 -e instructions:u ./prog    With the mean and the spread
   pmcprof stat -d -e topdown ./prog                    What holds the CPU up, and the caches' miss rates
+  pmcprof stat --by region ./prog                      For each region that the program marks
   pmcprof stat -e '{cache-references,cache-misses}' --interval 1s ./prog")]
 pub struct Args {
     /// The events to count; repeat it or use commas for several, and {a,b} for a group. The sets ipc, cache, branches, tlb and topdown give rates
@@ -53,7 +54,7 @@ pub struct Args {
     /// Write the counts to this file [default: stderr]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Count each of these on its own; for -p, -t, -a and -C
+    /// Count each of these on its own; a region for any program, the others for -p, -t, -a and -C
     #[arg(long, value_enum, ignore_case = true)]
     by: Option<Split>,
     /// Stop counting after this long
@@ -124,11 +125,16 @@ pub fn run(args: &Args) -> Result<u8> {
         if let Some(denial) = meter.total_denial().filter(|_| !watch.scope.is_launched()) {
             bail!("counting is not permitted: {}", denial.reason);
         }
+        // Counters of the whole program would compete with the regions' for the PMU.
+        let (meter, regions) = match args.by {
+            Some(Split::Region) => (Meter::default(), Some(stat_scopes::open_regions(&watch, &groups)?)),
+            _ => (meter, None),
+        };
         meter.labels().clone_into(&mut labels);
         let (done, repeat) = (runs.len(), args.repeat);
         let progress = (args.interval.is_none() && !args.is_for_scripts())
             .then(|| Progress::lines(move || format!("counting, run {} of {repeat}", done + 1)));
-        let run = count(args, &watch, &groups, &meter, target.as_mut(), &mut signals, &mut printer)?;
+        let run = count(args, &watch, &groups, (&meter, regions), target.as_mut(), &mut signals, &mut printer)?;
         let ending = target.as_mut().map_or(Ending::default(), |target| signals.wait_for_end(target));
         drop(progress);
         runs.push(run);
@@ -154,6 +160,8 @@ pub fn run(args: &Args) -> Result<u8> {
         None if args.json => stat::json::write(&table, None, out),
         None => stat::text::write(&table, &command_line(&words), out),
     });
+    // CSV has no place for them.
+    table.notes.iter().filter(|_| args.field_separator.is_some()).for_each(say);
     if let Some((error, path)) = printer.error.zip(args.output.as_ref()) {
         say(cannot_write(path, &error));
         return Ok(if ending.exit_code == 0 { OWN_FAILURE } else { ending.exit_code as u8 });
@@ -165,13 +173,13 @@ fn count(
     args: &Args,
     watch: &Watch,
     groups: &[Vec<Event>],
-    meter: &Meter,
+    (meter, region_meter): (&Meter, Option<RegionMeter>),
     mut target: Option<&mut Target>,
     signals: &mut Signals,
     printer: &mut Printer,
 ) -> Result<Run> {
     let (first, started) = (meter.read()?, Instant::now());
-    let mut previous = (Duration::ZERO, first.clone());
+    let mut previous = (Duration::ZERO, first.clone(), ByRegion::new());
     if let Some(target) = &mut target {
         target.start()?;
     }
@@ -191,10 +199,15 @@ fn count(
         if !is_over && elapsed < due {
             continue;
         }
-        let counts = meter.read()?;
+        let (counts, regions) = (meter.read()?, region_meter.as_ref().map(RegionMeter::read).unwrap_or_default());
         if args.interval.is_some() {
-            let interval =
-                Run { counts: stat::difference(&counts, &previous.1), elapsed: elapsed - previous.0, usage: None };
+            let interval = Run {
+                counts: stat::difference(&counts, &previous.1),
+                regions: stat::regions_since(&regions, &previous.2),
+                notes: Vec::new(),
+                elapsed: elapsed - previous.0,
+                usage: None,
+            };
             let table = Table::new(groups, meter.labels(), &[interval]);
             printer.print(|out| match args.field_separator {
                 Some(separator) => stat::csv::write(&table, Some(elapsed), separator, out),
@@ -204,8 +217,9 @@ fn count(
         }
         if is_over {
             let usage = ending.filter(|_| watch.scope.is_launched()).map(|ending| (ending.user, ending.system));
-            return Ok(Run { counts: stat::difference(&counts, &first), elapsed, usage });
+            let notes = region_meter.map(|meter| meter.notes(&regions)).unwrap_or_default();
+            return Ok(Run { counts: stat::difference(&counts, &first), regions, notes, elapsed, usage });
         }
-        previous = (elapsed, counts);
+        previous = (elapsed, counts, regions);
     }
 }

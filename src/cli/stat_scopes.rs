@@ -7,13 +7,14 @@ use crate::counter::{Error, Place, Start, Subject, group};
 use crate::event::Event;
 use crate::host;
 use crate::sampler::target::{Scope, Watch};
-use crate::stat::{Meter, Subtotal};
+use crate::stat::{Meter, RegionMeter, Subtotal};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Split {
     Process,
     Thread,
     Cpu,
+    Region,
 }
 
 pub fn check(watch: &Watch, groups: &[Vec<Event>], by: Option<Split>) -> Result<()> {
@@ -25,11 +26,22 @@ pub fn check(watch: &Watch, groups: &[Vec<Event>], by: Option<Split>) -> Result<
             bail!("stat counts a task wherever it runs; to count by CPU, use -a or -C without -p and -t")
         }
         Scope::Tasks { .. } => Ok(()),
+        Scope::Everything | Scope::Cgroups(_) if by == Some(Split::Region) => {
+            bail!("regions belong to a program, not to CPUs or cgroups; name a program, or use -p")
+        }
         _ if matches!(by, Some(Split::Process | Split::Thread)) => {
             bail!("stat tells processes and threads apart only for -p and -t; `pmcprof run --by` does for any target")
         }
         _ => Ok(()),
     }
+}
+
+pub fn open_regions(watch: &Watch, groups: &[Vec<Event>]) -> Result<RegionMeter> {
+    let only = match &watch.scope {
+        Scope::Tasks { processes, threads, .. } if processes.is_empty() => threads.clone(),
+        _ => Vec::new(),
+    };
+    RegionMeter::start(groups, watch.scope.running_processes().as_deref(), only)
 }
 
 pub fn open(

@@ -66,6 +66,7 @@ pub fn suggest_next(view: &View<'_>, leads: &Leads, output: &Path, has_flamegrap
     let other_event = profile.sampled_events().skip(1).find(|(_, event)| !event.is_estimated && !event.is_in_set);
     let commands = [
         leads.has_waits.then(|| "report --format waits".into()),
+        (view.options.by.is_none() && !profile.region_names().is_empty()).then(|| "report --by region".into()),
         other_event.map(|(_, other)| format!("report --event {}", quoted(&other.name))),
         leads
             .own

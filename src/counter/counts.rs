@@ -33,6 +33,13 @@ impl Reading {
         Self { enabled_ns: if core_types.is_empty() { self.enabled_ns } else { 0 }, ..*self }.scaled()
     }
 
+    pub(crate) fn add(&mut self, more: &Self) {
+        self.value += more.value;
+        self.enabled_ns += more.enabled_ns;
+        self.running_ns += more.running_ns;
+        self.is_evicted |= more.is_evicted;
+    }
+
     #[inline]
     pub(crate) fn since(&self, earlier: &Self) -> Self {
         Self {

@@ -14,6 +14,7 @@ use super::path;
 pub struct MapsEntry {
     pub range: Range<u64>,
     pub is_executable: bool,
+    pub is_writable: bool,
     pub is_shared: bool,
     pub offset: u64,
     /// The major and minor number.
@@ -38,6 +39,7 @@ fn parse(line: &[u8]) -> Option<MapsEntry> {
     Some(MapsEntry {
         range: hex(start)?..hex(end)?,
         is_executable: rights.contains('x'),
+        is_writable: rights.contains('w'),
         is_shared: rights.contains('s'),
         offset,
         device: (hex(major)? as u32, hex(minor)? as u32),
@@ -59,7 +61,16 @@ mod tests {
         let (range, device) = (0x1000..0x3000, (254, 1));
         assert_eq!(
             *code,
-            MapsEntry { range, is_executable: true, is_shared: false, offset: 0x2000, device, inode: 77, path }
+            MapsEntry {
+                range,
+                is_executable: true,
+                is_writable: false,
+                is_shared: false,
+                offset: 0x2000,
+                device,
+                inode: 77,
+                path
+            }
         );
         assert_eq!((data.is_executable, data.path.as_os_str().len()), (false, 0));
     }

@@ -10,6 +10,7 @@ mod maps;
 #[cfg(feature = "cli")]
 mod memory;
 mod processes;
+mod shared_memory;
 #[cfg(feature = "cli")]
 mod sockets;
 mod task;
@@ -26,6 +27,7 @@ pub use maps::*;
 #[cfg(feature = "cli")]
 pub use memory::*;
 pub use processes::*;
+pub use shared_memory::*;
 #[cfg(feature = "cli")]
 pub use sockets::*;
 pub use task::*;

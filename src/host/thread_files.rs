@@ -28,6 +28,8 @@ pub struct Stat {
     /// It is blocked so that no signal wakes it, as for a disk.
     pub is_uninterruptible: bool,
     pub is_exiting: bool,
+    /// It was forked, and has made no exec since.
+    pub is_copy: bool,
     pub cpu: u32,
     /// Page faults and the size of the address space. It changes before the thread runs newly mapped code.
     pub memory_stamp: (u64, u64),
@@ -47,6 +49,7 @@ pub struct Stat {
 impl Stat {
     pub(super) fn parse(text: &[u8]) -> Option<Self> {
         const EXITING: u64 = 4;
+        const FORKED_WITHOUT_EXEC: u64 = 0x40;
         let (open, close) = (text.iter().position(|&byte| byte == b'(')?, text.iter().rposition(|&byte| byte == b')')?);
         let fields: Vec<_> = str::from_utf8(&text[close + 1..]).ok()?.split_ascii_whitespace().collect();
         // Numbered as in proc(5).
@@ -61,6 +64,7 @@ impl Stat {
             },
             is_uninterruptible: fields[0] == "D",
             is_exiting: field(9) & EXITING != 0,
+            is_copy: field(9) & FORKED_WITHOUT_EXEC != 0,
             cpu: field(39) as u32,
             memory_stamp: (field(10) + field(12), field(23)),
             stack_top: field(28),

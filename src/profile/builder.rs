@@ -8,6 +8,7 @@ use super::chunk::{Chunk, Frame, Function, Header, Note, Sample, SourceStamp, Th
 use super::event::Totals;
 use super::ids::{FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
 use super::limits::{LARGEST_CHUNK, LONGEST_SHORT_TEXT, LONGEST_TEXT, MOST_INLINED_FRAMES, MOST_LABELS, clipped};
+use super::regions::InRegion;
 use super::wire::{CutReason, End, Label, LabelSet, Module, ModuleKind, Run};
 
 /// Keeps a chunk far below the size that readers accept.
@@ -222,6 +223,14 @@ impl Builder {
             self.room_for(prost::Message::encoded_len(&set) + 4).label_sets.push(set.clone());
             *self.label_sets.entry(set).or_insert(next)
         })
+    }
+
+    /// These labels, and those of the region.
+    pub fn label_set_in(&mut self, region: Option<&InRegion>, labels: &[(&str, &str)]) -> LabelSetId {
+        let more: Vec<_> = region.into_iter().flat_map(InRegion::labels).collect();
+        self.label_set(
+            &more.iter().map(|(key, value)| (*key, value.as_str())).chain(labels.iter().copied()).collect::<Vec<_>>(),
+        )
     }
 
     /// The thread belongs to the present run, whatever its `run` says.

@@ -13,6 +13,7 @@ pub mod limits;
 mod matching;
 mod model;
 pub mod name_parts;
+pub mod regions;
 mod restack;
 pub mod search;
 mod sum;

@@ -20,7 +20,7 @@ use super::unwinding::{Batch, Job, unwind_sample};
 use super::wall::{Ledger, Place, Unseen, WaitNamer};
 use super::{Sink, StartError, cycles};
 use crate::host;
-use crate::profile::{self, Builder, EventId, EventKind, Header, ModuleKind, Note, NoteKind, Via};
+use crate::profile::{self, Builder, EventId, EventKind, Header, LabelSetId, ModuleKind, Note, NoteKind, Via};
 use crate::sampler::stream::{self as sampler, Body, CountedCalls, Hint, Record, Sample, Way};
 use crate::symbolize::KernelSymbols;
 use crate::threads::{NoThread, NumaPool};
@@ -298,7 +298,7 @@ impl<S: Sink> Pipeline<S> {
             let place = stack.map(|(sites, _)| {
                 let (place, hint) = self.wait_namer.place(&sample, &sites, |site| images.symbol_at(site));
                 hint.into_iter().for_each(|hint| self.hints.send(hint));
-                Place { stack: builder.stack(is_whole, locations), ..place }
+                Place { stack: builder.stack(is_whole, locations), region: sample.region.clone(), ..place }
             });
             return self.account(|ledger, _| ledger.waits(sample.task, time, place));
         }
@@ -315,10 +315,13 @@ impl<S: Sink> Pipeline<S> {
         let stack = builder.stack(is_whole, locations);
         let thread = process.thread_entry(sample.task, |thread| builder.add_thread(thread));
         let (event, cpu, weight) = (EventId(sample.event as u32), sample.cpu, sample.weight);
-        let stored = profile::Sample { event, thread, cpu, stack, weight, ..profile::Sample::default() };
+        let labels =
+            sample.region.as_deref().map_or(LabelSetId::EMPTY, |region| builder.label_set_in(Some(region), &[]));
+        let stored = profile::Sample { event, thread, cpu, stack, weight, labels, ..profile::Sample::default() };
         self.unseen.add(weight, None);
         self.counting_cost.add(&sample, &space);
-        self.account(|ledger, _| ledger.ran(sample.task, time, Place { stack, cpu, ..Place::default() }, weight));
+        let place = || Place { stack, cpu, region: sample.region.clone(), ..Place::default() };
+        self.account(|ledger, _| ledger.ran(sample.task, time, place(), weight));
         let stored = self.add_sample(stored, time);
         if let Some(samples) = self.without_cycles.as_mut().filter(|_| !is_idle) {
             samples.push(stored);

@@ -62,6 +62,8 @@ pub struct Outcome {
     /// Programs that the kernel stopped counting because they gained privileges.
     pub escaped: Vec<OsString>,
     pub tracing: TraceReport,
+    /// What was wrong with the marks of regions.
+    pub region_notes: Vec<String>,
     pub census: Census,
     /// The user and system time of what was attached to, while sampling was on.
     pub attached_cpu: (Duration, Duration),

@@ -9,6 +9,7 @@ use super::batching::Batching;
 use super::cycles::CycleCounters;
 use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
 use super::plan::Plan;
+use super::regions::Regions;
 use super::ring::{Corrections, Rings};
 use super::stream::{Body, Hint, Order, Record, Task, Totals, Way, now};
 use super::target::{CpuTime, LaunchError, Processes, Reaper, Requests, Scope, Signals, Target, Waited};
@@ -32,6 +33,7 @@ pub struct Session<'a, O> {
     plan: &'a Plan,
     rings: Option<Rings>,
     cycles: Option<CycleCounters>,
+    regions: Option<Regions>,
     tracer: Option<Tracer>,
     /// Only for `--wall` by rings.
     watcher: Option<Watcher>,
@@ -62,6 +64,7 @@ impl<'a, O: Observer> Session<'a, O> {
         plan: &'a Plan,
         rings: Option<Rings>,
         cycles: Option<CycleCounters>,
+        regions: Option<Regions>,
     ) -> Self {
         Self {
             target,
@@ -78,6 +81,7 @@ impl<'a, O: Observer> Session<'a, O> {
             cpu_time: CpuTime::default(),
             rings,
             cycles,
+            regions,
             until_next_look: Duration::ZERO,
             has_untraced_deep_stacks: false,
         }
@@ -174,10 +178,15 @@ impl<'a, O: Observer> Session<'a, O> {
             if target_ended && !std::mem::replace(&mut lingering, true) {
                 self.observer.status(Status::WaitingForDescendants);
             }
-            if sampling != (elapsed >= begins && !paused) {
+            if turn.rings_are_ready || is_batch_due || self.regions.as_ref().is_some_and(Regions::is_awaited) {
+                self.deliver(now());
+            }
+            let is_in_region = self.regions.as_ref().is_some_and(Regions::wants_sampling);
+            if sampling != (elapsed >= begins && (!paused || is_in_region)) {
                 (sampling, sampled) = (!sampling, true);
                 self.set_sampling(sampling);
             }
+            self.regions.iter_mut().for_each(Regions::release);
             if turn.requests.toggle {
                 self.observer.status(if paused { Status::Paused } else { Status::Resumed });
             }
@@ -185,9 +194,6 @@ impl<'a, O: Observer> Session<'a, O> {
                 totals_due = elapsed + TOTALS_INTERVAL;
                 self.push_totals();
                 self.cpu_time.look(scope, self.processes.alive(), sampling);
-            }
-            if turn.rings_are_ready || is_batch_due {
-                self.deliver(now());
             }
         };
         let elapsed = started.elapsed();
@@ -205,7 +211,8 @@ impl<'a, O: Observer> Session<'a, O> {
         let census = if scope.is_whole_cpus() { Default::default() } else { self.processes.census };
         tracing.unreadable.extend(self.watcher.into_iter().flat_map(Watcher::into_unreadable));
         let attached_cpu = (self.cpu_time.user, self.cpu_time.system);
-        Outcome { elapsed, is_all_gone, sampled, survivors, escaped, tracing, census, attached_cpu }
+        let region_notes = self.regions.as_ref().map(Regions::notes).unwrap_or_default();
+        Outcome { elapsed, is_all_gone, sampled, survivors, escaped, tracing, region_notes, census, attached_cpu }
     }
 
     /// Sleeps for at most this long, and then handles signals, stops, hints and looks.
@@ -270,6 +277,7 @@ impl<'a, O: Observer> Session<'a, O> {
 
     fn finish(&mut self) {
         self.set_sampling(false);
+        self.regions.iter_mut().for_each(Regions::close);
         if let Some(tracer) = &mut self.tracer {
             tracer.release_all(RELEASE_PATIENCE);
         }
@@ -388,7 +396,10 @@ impl<'a, O: Observer> Session<'a, O> {
     fn deliver(&mut self, moment: u64) {
         self.gather();
         self.order.extend(self.watcher.as_mut().map(Watcher::conclude).unwrap_or_default());
-        let records = self.corrections.apply(self.order.release_until(moment));
+        let mut records = self.corrections.apply(self.order.release_until(moment));
+        if let Some(regions) = &mut self.regions {
+            regions.follow(&mut records, moment);
+        }
         self.batching.note_batch(&records);
         if !records.is_empty() {
             self.observer.records(self.processes.follow(records));
@@ -400,9 +411,11 @@ impl<'a, O: Observer> Session<'a, O> {
     }
 
     /// Returns whether a ring is ready, and whether the rings' last task is gone.
-    fn sleep(&self, at_most: Duration) -> (bool, bool) {
+    fn sleep(&mut self, at_most: Duration) -> (bool, bool) {
         let mut timeout = at_most.min(self.until_next_look).min(self.reaper.until_due());
         let mut descriptors = vec![self.signals.as_fd()];
+        descriptors.extend(self.regions.as_ref().map(Regions::descriptor));
+        let first_ring = descriptors.len();
         match self.target.as_deref().and_then(Target::start_descriptor) {
             Some(start) => descriptors.push(start),
             None => {
@@ -413,7 +426,13 @@ impl<'a, O: Observer> Session<'a, O> {
         }
         let mut polled: Vec<_> = descriptors.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let _ = ppoll(&mut polled, Some(timeout.min(TOTALS_INTERVAL).into()), None);
-        let has = |flag| polled[1..].iter().any(|fd| fd.revents().is_some_and(|events| events.contains(flag)));
-        (has(PollFlags::POLLIN), has(PollFlags::POLLHUP))
+        let has = |polled: &[PollFd<'_>], flag| {
+            polled.iter().any(|fd| fd.revents().is_some_and(|events| events.contains(flag)))
+        };
+        let (bell, rings) = polled[1..].split_at(first_ring - 1);
+        let (has_rung, found) =
+            (has(bell, PollFlags::POLLIN), (has(rings, PollFlags::POLLIN), has(rings, PollFlags::POLLHUP)));
+        self.regions.iter_mut().filter(|_| has_rung).for_each(Regions::answer_bell);
+        found
     }
 }

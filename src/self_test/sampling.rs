@@ -8,7 +8,7 @@ use super::{Finding, Unavailable, workloads};
 use crate::counter::diagnosis;
 use crate::counter::health::Health;
 use crate::profile::{EventId, Profile};
-use crate::record::live::{Choice, Listener, Live, News, Request, Setup};
+use crate::record::live::{Choice, Listener, Live, Marks, News, Request, Setup};
 use crate::record::{self, FileSink};
 use crate::report::text::{counted, share};
 use crate::sampler::target::{Signals, Streams, Watch};
@@ -42,6 +42,7 @@ pub fn split(via: Via, signals: &mut Signals) -> Finding {
         schedule: Schedule::default(),
         runs: 1,
         counted: None,
+        marks: Marks::Ignore,
     };
     let setup = Setup::new(request)?;
     if setup.plan.events[0].is_polled {

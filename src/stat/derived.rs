@@ -20,7 +20,7 @@ fn in_run(row: &Row<'_>, table: &Table<'_>, run: Option<usize>) -> Option<Derive
     let figures = row.figures.as_ref().ok()?;
     let count = figures.value.of(run)?;
     let first = |is_wanted: &dyn Fn(&Row<'_>, &Figures) -> bool| {
-        let mut in_scope = table.rows.iter().filter(|other| other.scope == row.scope);
+        let mut in_scope = table.rows_beside(row);
         let found = in_scope.find_map(|other| other.figures.as_ref().ok().filter(|others| is_wanted(other, others)))?;
         found.value.of(run).filter(|&value| value > 0.0)
     };
@@ -40,6 +40,10 @@ fn in_run(row: &Row<'_>, table: &Table<'_>, run: Option<usize>) -> Option<Derive
     let name = row.event.generic_name().unwrap_or_default();
     let ratio = match (name.as_str(), &row.event.origin) {
         (_, Origin::Sysfs { scale: Some((scale, unit)), .. }) => Some(derived(count * scale, unit)),
+        ("task-clock" | "cpu-clock", _) if row.entries.is_some() => {
+            let entries = row.entries.as_ref()?.of(run).filter(|&entries| entries > 0.0)?;
+            return Some(derived(count / 1e3 / entries, "µs per entry"));
+        }
         ("task-clock" | "cpu-clock", _) => {
             return Some(derived(count / table.elapsed_ns.of(run)?.max(1.0), "CPUs used"));
         }

@@ -15,6 +15,7 @@ fn row(row: &Row<'_>, table: &Table<'_>) -> Value {
         "event": row.event.name(),
         "unit": if row.event.is_clock() { "ns" } else { "count" },
         "scope": row.scope,
+        "entries": row.entries.as_ref().map(Series::mean),
         "status": row.figures.as_ref().map_or_else(super::Missing::status, |_| "counted"),
         "reason": row.figures.as_ref().err().map(|missing| &missing.reason),
         "kernel": figures.map(|figures| figures.includes_kernel),
@@ -48,6 +49,7 @@ pub fn write(table: &Table<'_>, interval_end: Option<Duration>, out: &mut dyn Wr
         "user_ns": time(&table.user_ns),
         "system_ns": time(&table.system_ns),
         "counts": table.rows.iter().map(|entry| row(entry, table)).collect::<Vec<_>>(),
+        "notes": table.notes,
         "topdown": topdown::of(table).iter().map(topdown).collect::<Vec<_>>(),
     });
     writeln!(out, "{report}")

@@ -156,12 +156,11 @@ impl Meter {
     }
 
     pub fn read(&self) -> Result<Snapshot, Error> {
-        self.counters
-            .iter()
-            .map(|counter| {
-                counter.as_ref().map_or_else(|missing| Ok(Err(missing.clone())), |counter| read(counter).map(Ok))
-            })
-            .collect()
+        (0..self.counters.len()).map(|index| self.read_one(index)).collect()
+    }
+
+    pub fn read_one(&self, index: usize) -> Result<Result<Count, Missing>, Error> {
+        self.counters[index].as_ref().map_or_else(|missing| Ok(Err(missing.clone())), |counter| read(counter).map(Ok))
     }
 }
 

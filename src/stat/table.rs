@@ -1,16 +1,24 @@
 //! Summarizes the runs of `pmcprof stat` as one row for each event and scope.
 
+use std::collections::HashMap;
+use std::ops::Range;
 use std::time::Duration;
 
-use super::meter::{Label, Missing, MissingKind, Snapshot};
-use crate::counter::Count;
+use indexmap::IndexSet;
+
+use super::meter::{Label, Missing, MissingKind, Snapshot, difference};
+use super::regions::ByRegion;
 use crate::counter::health::Health;
+use crate::counter::{Count, Reading};
 use crate::event::{Event, Modifiers};
 
 /// One run of the target, or one interval of it.
 #[derive(Clone)]
 pub struct Run {
     pub counts: Snapshot,
+    /// Under `--by region`, these take the place of `counts`.
+    pub regions: ByRegion,
+    pub notes: Vec<String>,
     pub elapsed: Duration,
     /// User and system time, known for a launched target once it has ended.
     pub usage: Option<(Duration, Duration)>,
@@ -57,10 +65,15 @@ pub struct Row<'a> {
     pub scope: String,
     pub event: &'a Event,
     pub figures: Result<Figures, Missing>,
+    /// If the scope is a region, how often it was entered.
+    pub entries: Option<Series>,
 }
 
 pub struct Table<'a> {
     pub rows: Vec<Row<'a>>,
+    /// From each scope's first row to its last.
+    scopes: HashMap<String, Range<usize>>,
+    pub notes: Vec<String>,
     pub elapsed_ns: Series,
     pub user_ns: Series,
     pub system_ns: Series,
@@ -71,7 +84,7 @@ impl<'a> Table<'a> {
         let events: Vec<_> = groups.iter().flatten().collect();
         // Counters with the same label, such as those of one process's threads, share a row.
         let mut rows: Vec<(&Label, Vec<usize>)> = Vec::new();
-        let mut positions = std::collections::HashMap::new();
+        let mut positions = HashMap::new();
         for (index, label) in labels.iter().enumerate() {
             let position = *positions.entry(label).or_insert(rows.len());
             if position == rows.len() {
@@ -82,17 +95,36 @@ impl<'a> Table<'a> {
         let row = |((scope, event), counters): (&Label, Vec<usize>)| Row {
             scope: scope.clone(),
             event: events[*event],
-            figures: figures(events[*event], &counters, runs),
+            figures: figures(events[*event], &counters, runs.iter().map(|run| (&run.counts, run.usage.is_some()))),
+            entries: None,
         };
+        let notes: IndexSet<_> = runs.iter().flat_map(|run| run.notes.iter().cloned()).collect();
         let times = |time: fn(&Run) -> Option<Duration>| {
             Series(runs.iter().filter_map(time).map(|time| time.as_nanos() as u64).collect())
         };
+        let rows: Vec<_> = rows.into_iter().map(row).chain(rows_of_regions(&events, runs)).collect();
+        let mut scopes = HashMap::new();
+        for (index, row) in rows.iter().enumerate() {
+            scopes.entry(row.scope.clone()).or_insert(index..index).end = index + 1;
+        }
         Self {
-            rows: rows.into_iter().map(row).collect(),
+            rows,
+            scopes,
+            notes: notes.into_iter().collect(),
             elapsed_ns: times(|run| Some(run.elapsed)),
             user_ns: times(|run| Some(run.usage?.0)),
             system_ns: times(|run| Some(run.usage?.1)),
         }
+    }
+
+    /// Whether rows need their scope beside them.
+    pub fn has_scopes(&self) -> bool {
+        self.rows.iter().any(|row| row.scope != "all" || row.entries.is_some())
+    }
+
+    /// The rows that have the same scope.
+    pub fn rows_beside(&self, row: &Row<'_>) -> impl Iterator<Item = &Row<'a>> {
+        self.rows[self.scopes[&row.scope].clone()].iter().filter(move |other| other.scope == row.scope)
     }
 
     /// The standard deviation of a figure that each run gives.
@@ -101,15 +133,35 @@ impl<'a> Table<'a> {
     }
 }
 
-fn figures(event: &Event, counters: &[usize], runs: &[Run]) -> Result<Figures, Missing> {
+fn rows_of_regions<'a>(events: &[&'a Event], runs: &[Run]) -> Vec<Row<'a>> {
+    let (mut rows, mut seen) = (Vec::new(), IndexSet::new());
+    for (name, first) in runs.iter().flat_map(|run| &run.regions).filter(|(name, _)| seen.insert(*name)) {
+        // A run that didn't enter the region counted nothing in it.
+        let zeros = difference(&first.counts, &first.counts);
+        let in_runs = runs.iter().map(|run| run.regions.get(name));
+        let entries = Series(in_runs.clone().map(|region| region.map_or(0, |region| region.entries)).collect());
+        let counts = in_runs.map(|region| (region.map_or(&zeros, |region| &region.counts), false));
+        rows.extend(events.iter().enumerate().map(|(index, &event)| Row {
+            scope: name.clone(),
+            event,
+            figures: figures(event, &[index], counts.clone()),
+            entries: Some(entries.clone()),
+        }));
+    }
+    rows
+}
+
+/// `runs` has each run's counts, and whether they are of a program's whole life.
+fn figures<'a>(
+    event: &Event,
+    counters: &[usize],
+    mut runs: impl Iterator<Item = (&'a Snapshot, bool)> + Clone,
+) -> Result<Figures, Missing> {
     let mut counts = Vec::new();
-    for run in runs {
-        let mut count = run.counts[counters[0]].clone()?;
+    for (run, is_whole_life) in runs.clone() {
+        let mut count = run[counters[0]].clone()?;
         for index in &counters[1..] {
-            let other = run.counts[*index].clone()?.reading;
-            count.reading.value += other.value;
-            count.reading.enabled_ns += other.enabled_ns;
-            count.reading.running_ns += other.running_ns;
+            count.reading.add(&Reading { is_evicted: false, ..run[*index].clone()?.reading });
         }
         let is_partial = !count.core_types().is_empty();
         // These two times come from counters that weren't started and read at one instant.
@@ -117,7 +169,7 @@ fn figures(event: &Event, counters: &[usize], runs: &[Run]) -> Result<Figures, M
             count.reading.enabled_ns = count.reading.running_ns;
         }
         // A running time of 0 is normal for an interval, and for one type of core. Otherwise nothing was counted.
-        let has_run = run.usage.is_none() || is_partial || !count.time_running().is_zero();
+        let has_run = !is_whole_life || is_partial || !count.time_running().is_zero();
         counts.extend(count.reading.scaled().filter(|_| has_run).map(|value| (value, count)));
     }
     if event.is_of_cores()
@@ -128,7 +180,7 @@ fn figures(event: &Event, counters: &[usize], runs: &[Run]) -> Result<Figures, M
     }
     if counts.is_empty() {
         let was_enabled =
-            runs.iter().any(|run| run.counts[counters[0]].as_ref().is_ok_and(|count| !count.time_enabled().is_zero()));
+            runs.any(|(run, _)| run[counters[0]].as_ref().is_ok_and(|count| !count.time_enabled().is_zero()));
         let reason = match event.modifiers {
             Modifiers { pinned: true, .. } => "it is pinned, and the PMU had no room for it; pin fewer events",
             Modifiers { exclusive: true, .. } => "it is exclusive, and the PMU was never free; count it alone",

@@ -20,7 +20,7 @@ pub fn write(table: &Table<'_>, command: &str, out: &mut dyn Write) -> io::Resul
         }
         writeln!(out, "{:>18.4} s {}  {name}", series.mean() as f64 / 1e9, spread(series, runs))?;
     }
-    let notes = notes(table);
+    let notes = [notes(table), table.notes.clone()].concat();
     if !notes.is_empty() {
         writeln!(out)?;
     }
@@ -41,10 +41,16 @@ fn spread(series: &Series, runs: u64) -> String {
 fn write_rows(table: &Table<'_>, prefix: &str, out: &mut dyn Write) -> io::Result<()> {
     let width = table.rows.iter().map(|row| row.event.name().len()).max().unwrap_or(0);
     let runs = table.elapsed_ns.0.len() as u64;
-    let scope_width = table.rows.iter().filter(|row| row.scope != "all").map(|row| row.scope.len()).max().unwrap_or(0);
-    for row in &table.rows {
+    let scoped = if table.has_scopes() { &table.rows[..] } else { &[] };
+    let scope_width = scoped.iter().map(|row| printable(&row.scope).chars().count()).max().unwrap_or(0);
+    for (index, row) in table.rows.iter().enumerate() {
+        let is_first = index == 0 || table.rows[index - 1].scope != row.scope;
+        let gap = if index > 0 && prefix.is_empty() { "\n" } else { "" };
         let prefix =
             format!("{prefix}{:scope_width$}", if scope_width == 0 { "".into() } else { printable(&row.scope) });
+        if let Some(entries) = row.entries.as_ref().filter(|_| is_first) {
+            writeln!(out, "{gap}{prefix}{:>18}   {}  entries", grouped(entries.mean()), spread(entries, runs))?;
+        }
         let (amount, spread) = match &row.figures {
             Ok(figures) if row.event.is_clock() => {
                 (format!("{:.2} ms", figures.value.mean() as f64 / 1e6), spread(&figures.value, runs))

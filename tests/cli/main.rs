@@ -45,6 +45,7 @@ mod platform;
 mod pmu;
 mod real_code;
 mod recorded;
+mod regions;
 mod reports;
 mod reshaping;
 mod runtimes;

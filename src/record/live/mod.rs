@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-pub use self::setup::{Choice, Request, Setup};
+pub use self::setup::{Choice, Marks, Request, Setup};
 use super::{Feed, Source};
 use crate::profile::{self, End, Note, NoteKind};
 use crate::sampler::ring::Rings;
@@ -112,11 +112,11 @@ struct Link<'a, L> {
 
 impl<L: Listener> Link<'_, L> {
     fn run(&mut self, request: &Request, setup: Setup, signals: &mut Signals, number: u64) -> Result<Run> {
-        let Setup { plan, rings, cycles, mut target, calls } = setup;
+        let Setup { plan, rings, cycles, regions, mut target, calls } = setup;
         let stack_bytes = rings.as_ref().filter(|_| plan.uses_rings()).map(Rings::stack_bytes);
         self.listener.hear(News::RunBegins(number));
         let outcome =
-            Session::new(target.as_mut(), signals, self, &plan, rings, cycles).record(request.schedule, calls);
+            Session::new(target.as_mut(), signals, self, &plan, rings, cycles, regions).record(request.schedule, calls);
         self.listener.hear(News::RunEnded);
         let outcome = outcome?;
 
@@ -132,7 +132,7 @@ impl<L: Listener> Link<'_, L> {
         let Census { threads, processes } = outcome.census;
         let end = End { elapsed_ns, user_ns, system_ns, exit_code, signal, threads, processes, preemptions };
         self.feed.end_run(&end, is_launched && (signals.was_interrupted() || signal.is_some()));
-        notes(&outcome, &plan, request.schedule.paused).into_iter().for_each(|note| self.feed.note(note));
+        notes(&outcome, &plan, request).into_iter().for_each(|note| self.feed.note(note));
         let target = target.filter(|_| ending.is_none());
         Ok(Run { plan, outcome, ending: ending.unwrap_or_default(), target, stack_bytes, next_failure: None })
     }
@@ -161,7 +161,7 @@ impl<L: Listener> Observer for Link<'_, L> {
 }
 
 /// What the profile has to say about how it was recorded.
-fn notes(outcome: &Outcome, plan: &Plan, started_paused: bool) -> Vec<Note> {
+fn notes(outcome: &Outcome, plan: &Plan, request: &Request) -> Vec<Note> {
     let listed = |names: &[OsString]| {
         let mut names: Vec<_> = names.iter().map(|name| profile::text(name.as_encoded_bytes())).collect();
         names.sort();
@@ -169,9 +169,13 @@ fn notes(outcome: &Outcome, plan: &Plan, started_paused: bool) -> Vec<Note> {
         names.truncate(5);
         names.join(", ")
     };
-    let unsampled = (!outcome.sampled).then(|| match started_paused {
-        true => "sampling was --paused throughout; send pmcprof SIGUSR1 to turn it on".into(),
-        false => "the program ended before the --delay did; shorten it".into(),
+    // A region that was never entered has a note of its own.
+    let awaits_region = matches!(&request.marks, Marks::Take(wanted) if !wanted.is_empty());
+    let unsampled = (!outcome.sampled && (!awaits_region || request.schedule.delay.is_some())).then(|| {
+        match request.schedule.paused && !awaits_region {
+            true => "sampling was --paused throughout; send pmcprof SIGUSR1 to turn it on, or name a --region".into(),
+            false => "the program ended before the --delay did; shorten it".into(),
+        }
     });
     let survivors = (!outcome.survivors.is_empty()).then(|| {
         let (count, names) = (outcome.survivors.len(), listed(&outcome.survivors));
@@ -196,6 +200,7 @@ fn notes(outcome: &Outcome, plan: &Plan, started_paused: bool) -> Vec<Note> {
     });
     let accuracy = [missed, in_step].into_iter().flatten().map(|text: String| Note::new(NoteKind::Accuracy, text));
     let tracing = outcome.tracing.problems.iter().map(|text| Note::new(NoteKind::Tracing, text));
-    let coverage = [unsampled, survivors, escaped, unreadable].into_iter().flatten();
+    let coverage =
+        [unsampled, survivors, escaped, unreadable].into_iter().flatten().chain(outcome.region_notes.clone());
     tracing.chain(coverage.map(|text: String| Note::new(NoteKind::Coverage, text))).chain(accuracy).collect()
 }

@@ -14,7 +14,7 @@ use crate::profile::{EventInfo, EventKind, Header};
 use crate::record::{Gauges, Settings};
 use crate::sampler::ring::Rings;
 use crate::sampler::target::{self, Scope, Streams, Target, Watch};
-use crate::sampler::{CallCounter, CycleCounters, Plan, SampledEvent, Schedule, Via};
+use crate::sampler::{CallCounter, CycleCounters, Plan, Regions, SampledEvent, Schedule, Via};
 use crate::symbolize::{KernelSymbols, SearchPath};
 
 /// What the user wants recorded.
@@ -33,6 +33,16 @@ pub struct Request {
     pub schedule: Schedule,
     pub runs: u64,
     pub counted: Option<Counting>,
+    pub marks: Marks,
+}
+
+/// What to do with the program's marks of regions.
+pub enum Marks {
+    Ignore,
+    /// Where that leaves the program as it is, and the system allows it.
+    TakeIfOffered,
+    /// The user has asked for regions. Those that are named turn sampling on.
+    Take(Vec<String>),
 }
 
 pub enum Choice {
@@ -46,6 +56,7 @@ pub struct Setup {
     pub plan: Plan,
     pub(super) rings: Option<Rings>,
     pub(super) cycles: Option<CycleCounters>,
+    pub(super) regions: Option<Regions>,
     pub(super) target: Option<Target>,
     pub(super) calls: Option<Box<dyn CallCounter>>,
 }
@@ -65,8 +76,13 @@ impl Setup {
         let (plan, rings) = plan.open_rings(target.as_ref().map(Target::pid), starts_now)?;
         let cycles =
             plan.counts_cycles.then(|| CycleCounters::open(&plan, target.as_ref().map(Target::pid), starts_now));
+        let regions = match &request.marks {
+            Marks::TakeIfOffered if watch.scope.is_launched() => Regions::open(&watch.scope, &[]).ok(),
+            Marks::Ignore | Marks::TakeIfOffered => None,
+            Marks::Take(wanted) => Some(Regions::open(&watch.scope, wanted)?),
+        };
         check_spare_descriptors()?;
-        Ok(Self { plan, rings, cycles, target, calls })
+        Ok(Self { plan, rings, cycles, regions, target, calls })
     }
 
     /// Whether every thread is traced although the user didn't ask for that.

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use self::holders::Lock;
 pub use self::ledger::Ledger;
 pub use self::naming::WaitNamer;
+use crate::profile::regions::InRegion;
 use crate::profile::waits::{self, WaitKind};
 use crate::profile::{self, Builder, CutReason, ModuleKind, Note, NoteKind, StackId};
 use crate::sampler::stream::{Task, ThreadState};
@@ -27,6 +28,7 @@ pub struct Place {
     pub kind: WaitKind,
     pub object: Option<Arc<str>>,
     pub lock: Option<Lock>,
+    pub region: Option<Arc<InRegion>>,
 }
 
 /// Some of a thread's time, for the profile.
@@ -66,7 +68,10 @@ impl Charge {
         profile::Sample {
             cpu: self.place.as_ref().map_or(0, |place| place.cpu),
             stack: marker.map_or(code, |marker| builder.push_frame(code, marker)),
-            labels: builder.label_set(&labels.into_iter().flatten().collect::<Vec<_>>()),
+            labels: builder.label_set_in(
+                self.place.as_ref().and_then(|place| place.region.as_deref()),
+                &labels.into_iter().flatten().collect::<Vec<_>>(),
+            ),
             holder: self.holder.unwrap_or_default(),
             weight: self.weight,
             ..profile::Sample::default()

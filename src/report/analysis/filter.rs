@@ -6,7 +6,7 @@ use regex_lite::{Regex, RegexBuilder};
 
 use super::calls;
 use super::text::quoted;
-use crate::profile::{FunctionId, Note, NoteKind, Profile, Table, TallyKey, Thread, folded_names, search};
+use crate::profile::{FunctionId, Note, NoteKind, Profile, Table, TallyKey, Thread, folded_names, regions, search};
 
 /// A regular expression for function names. A name that is typed in full matches too, brackets and all.
 #[derive(Clone, Debug)]
@@ -28,6 +28,7 @@ pub struct Filter {
     pub tids: Vec<u32>,
     pub cpus: Vec<u32>,
     pub names: Vec<String>,
+    pub regions: Vec<String>,
     pub focus: Vec<Pattern>,
     pub ignore: Vec<Pattern>,
     /// A range of microseconds, and the text that the user typed. Tallies have no times, so it is applied while the
@@ -57,10 +58,23 @@ impl Filter {
         if !self.focus.is_empty() || !self.ignore.is_empty() {
             calls::leave_out(profile, |event| !event.is_sampled(), "--focus and --ignore need whole stacks");
         }
+        if !self.regions.is_empty() {
+            calls::leave_out(profile, |event| !event.is_sampled(), "they aren't counted by region");
+        }
         if !flags.is_empty() && profile.tallies.is_empty() {
             let seconds =
                 profile.end.as_ref().map(|end| format!("; the recording took {:.2} s", end.elapsed_ns as f64 / 1e9));
             notes.push(format!("{} matches no sample{}", flags[0], seconds.unwrap_or_default()));
+        }
+        let known = if self.regions.len() > 1 { profile.region_names() } else { Vec::new() };
+        // The test below speaks only if all of them match nothing.
+        if self.regions.iter().any(|name| known.contains(&name.as_str())) {
+            let unknown = self.regions.iter().filter(|name| !known.contains(&name.as_str()));
+            notes.extend(
+                unknown.map(|name| {
+                    format!("--region {} matches no sample; {}", quoted(name), regions::advice(name, &known))
+                }),
+            );
         }
         let (mut tallies, mut timeline) = (std::mem::take(&mut profile.tallies), std::mem::take(&mut profile.timeline));
         let tests = self.tests(profile);
@@ -105,6 +119,7 @@ impl Filter {
             "thread",
             Box::new(move |thread, _| is_named(&thread.name) || is_named(&thread.process)),
         );
+        tests.extend(by_region(profile, &self.regions));
         tests.extend(by_stack(profile, "--focus", &self.focus, true));
         tests.extend(by_stack(profile, "--ignore", &self.ignore, false));
         tests
@@ -135,6 +150,22 @@ pub fn advice(profile: &Profile, Pattern(regex): &Pattern) -> String {
         [] => "it is a regular expression for the full names of functions".into(),
         similar => format!("did you mean {}?", similar.join(" or ")),
     }
+}
+
+/// Matches the samples in any of these regions, also from a region inside it.
+fn by_region(profile: &Profile, wanted: &[String]) -> Option<Test<'static>> {
+    let (first, known) = (wanted.first()?, profile.region_names());
+    let is_inside = |labels| profile.regions(labels).any(|name| wanted.iter().any(|wanted| wanted == name));
+    let label_sets: Table<_, _> = profile.label_sets.ids().map(is_inside).collect();
+    Some(Test {
+        flag: wanted.iter().map(|name| format!("--region {}", quoted(name))).collect::<Vec<_>>().join(" "),
+        matches: Box::new(move |key| label_sets[key.labels]),
+        keeps_matches: true,
+        advice: match known.contains(&first.as_str()) {
+            true => "its samples are at another time".into(),
+            false => regions::advice(first, &known),
+        },
+    })
 }
 
 /// Matches the samples that have a frame which any of `patterns` matches.

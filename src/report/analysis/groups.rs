@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::calls;
 use super::text::printable;
-use crate::profile::{EventId, Profile, RunId, StackId, Tally, TallyKey};
+use crate::profile::{EventId, Note, NoteKind, Profile, RunId, StackId, Tally, TallyKey, regions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum By {
@@ -20,6 +21,18 @@ pub enum By {
 pub struct Group {
     pub key: String,
     pub tallies: Vec<(TallyKey, Tally)>,
+}
+
+/// Takes out what can't be split this way, and says so.
+pub fn prepare(profile: &mut Profile, by: Option<By>) {
+    if by != Some(By::REGION) {
+        return;
+    }
+    if profile.region_names().is_empty() {
+        let text = format!("no sample is in a region; {}, and give --by region to `run -p` too", regions::NONE_MARKED);
+        profile.notes.insert(0, Note::new(NoteKind::Filter, text));
+    }
+    calls::leave_out(profile, |event| !event.is_sampled(), "they aren't counted by region");
 }
 
 /// Groups come heaviest in `event` first, except that CPUs come in order.
@@ -73,7 +86,8 @@ pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
 
 impl By {
     /// The values of `--by`. To group by a kind of label, add its key here.
-    pub const NAMES: &[&str] = &["process", "thread", "cpu", "module"];
+    pub const NAMES: &[&str] = &["process", "thread", "cpu", "module", regions::INNERMOST];
+    pub const REGION: Self = Self::Label(regions::INNERMOST);
 
     pub fn named(name: &'static str) -> Self {
         match name {

@@ -9,6 +9,7 @@ mod wait;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use nix::time::{ClockId, clock_gettime};
 
@@ -19,6 +20,7 @@ use self::registers::REGISTER_COUNT;
 pub use self::wait::{Futex, LockSign, ThreadEvent, ThreadState, Wait};
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::host;
+use crate::profile::regions::InRegion;
 
 /// Nanoseconds on the clock that records are stamped with.
 pub fn now() -> u64 {
@@ -111,13 +113,14 @@ pub struct Sample {
     pub user: Option<UserState>,
     /// Only for a thread that is waiting.
     pub wait: Option<Wait>,
+    pub region: Option<Arc<InRegion>>,
 }
 
 impl Sample {
     /// One of the first event, and not from a counter.
     pub fn new(task: Task, cpu: u32, taken: Taken, user: Option<UserState>) -> Self {
         let (event, weight, counter, kernel) = (0, 0, 0, Vec::new());
-        Self { event, task, cpu, weight, progress: None, counter, taken, kernel, user, wait: None }
+        Self { event, task, cpu, weight, progress: None, counter, taken, kernel, user, wait: None, region: None }
     }
 }
 

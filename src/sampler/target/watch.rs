@@ -47,6 +47,14 @@ impl Scope {
         matches!(self, Self::Cgroups(_) | Self::Everything)
     }
 
+    /// The processes that were attached to, if any.
+    pub fn running_processes(&self) -> Option<Vec<u32>> {
+        let Self::Tasks { processes, threads, .. } = self else { return None };
+        let mut pids = [processes.clone(), threads.iter().filter_map(|&tid| host::process_of(tid)).collect()].concat();
+        pids.dedup();
+        Some(pids)
+    }
+
     /// As of now: a running process may gain threads.
     pub fn anchors(&self, launched: Option<u32>) -> Vec<Anchor> {
         let sampled = |subject| Anchor { subject, inherit: true, is_sampled: true };
