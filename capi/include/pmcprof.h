@@ -223,9 +223,11 @@ int pmcprof_reset_group(const struct pmcprof_counters *counters, const char *eve
 // it hasn't, a thread reads its own hardware counter without a system call, where the CPU allows that.
 int pmcprof_read(const struct pmcprof_counters *counters, size_t index, uint64_t *value);
 
-// `pmcprof_read` of each counter, into an array with room for `capacity` values. A group takes one system call at most,
+// `pmcprof_read` of each counter, into an array with room for `capacity` values. A group of up to 20 takes one system call at most,
 // unless it is inherited or has had to share the hardware. A counter that got no turn gets 0, and the call fails.
-int pmcprof_read_all(const struct pmcprof_counters *counters, uint64_t *values, size_t capacity);
+int pmcprof_read_all(const struct pmcprof_counters *counters,
+                     uint64_t *values,
+                     size_t capacity);
 
 // The unscaled count. It can do without a system call even if the counter has shared the hardware.
 int pmcprof_read_raw(const struct pmcprof_counters *counters, size_t index, uint64_t *value);

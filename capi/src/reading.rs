@@ -53,7 +53,7 @@ pub extern "C" fn pmcprof_read(
     })
 }
 
-/// `pmcprof_read` of each counter, into an array with room for `capacity` values. A group takes one system call at most,
+/// `pmcprof_read` of each counter, into an array with room for `capacity` values. A group of up to 20 takes one system call at most,
 /// unless it is inherited or has had to share the hardware. A counter that got no turn gets 0, and the call fails.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmcprof_read_all(counters: Option<&Counters>, values: *mut u64, capacity: usize) -> c_int {

@@ -18,6 +18,8 @@ use crate::threads;
 const CLOCK_SLACK_NS: u64 = 1_000_000_000;
 /// Stopping at a region's marks takes some tens of microseconds, which matters if they come more often than this.
 const SHORTEST_SWITCHED_NS: u64 = 2_000_000;
+/// Writing one takes about 50 ns, so more than this many a second are a twentieth of a thread's time.
+const MANY_MARKS_A_SECOND: u64 = 1_000_000;
 
 #[derive(Default)]
 struct Thread {
@@ -39,6 +41,7 @@ pub struct Regions {
     inside: FxHashSet<u32>,
     /// How often a thread has entered one.
     entries: u64,
+    marks: u64,
     started: u64,
     followed_until: u64,
     has_other_clock: bool,
@@ -50,7 +53,7 @@ impl Regions {
         let rung = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
         let (mut bell, relay) = (reader.bell(), rung.clone());
         threads::spawn("marks", move || while bell.wait() && relay.write(1).is_ok() {})?;
-        let (nests, threads, behind, inside, entries, followed_until, has_other_clock) = Default::default();
+        let (nests, threads, behind, inside, entries, marks, followed_until, has_other_clock) = Default::default();
         let (wanted, started) = (wanted.to_vec(), now());
         Ok(Self {
             reader,
@@ -61,6 +64,7 @@ impl Regions {
             wanted,
             inside,
             entries,
+            marks,
             started,
             followed_until,
             has_other_clock,
@@ -86,6 +90,7 @@ impl Regions {
             let regions = if is_attached { ThreadRegions::joined_late } else { ThreadRegions::default };
             let thread =
                 self.threads.entry(mark.tid).or_insert_with(|| Thread { regions: regions(), ahead: VecDeque::new() });
+            self.marks += 1;
             if thread.ahead.is_empty() {
                 self.behind.insert(mark.tid);
             }
@@ -184,7 +189,19 @@ impl Regions {
                 self.entries
             )
         });
+        let rate = (self.marks as f64 * 1e9 / (now() - self.started) as f64) as u64;
+        let many = (rate > MANY_MARKS_A_SECOND).then(|| {
+            format!("the program made {} million marks a second, which slows it, and their cost is in the profile; mark longer stretches", rate / 1_000_000)
+        });
         let clock = self.has_other_clock.then(|| "regions are left out, since the program's clock isn't pmcprof's; run it without faketime or a time namespace".into());
-        self.reader.notes().into_iter().chain(self.nests.notes()).chain(missed).chain(frequent).chain(clock).collect()
+        self.reader
+            .notes()
+            .into_iter()
+            .chain(self.nests.notes())
+            .chain(missed)
+            .chain(frequent)
+            .chain(many)
+            .chain(clock)
+            .collect()
     }
 }

@@ -46,8 +46,9 @@ fn write_rows(table: &Table<'_>, prefix: &str, out: &mut dyn Write) -> io::Resul
     for (index, row) in table.rows.iter().enumerate() {
         let is_first = index == 0 || table.rows[index - 1].scope != row.scope;
         let gap = if index > 0 && prefix.is_empty() { "\n" } else { "" };
+        let space = if prefix.is_empty() || scope_width == 0 { "" } else { "  " };
         let prefix =
-            format!("{prefix}{:scope_width$}", if scope_width == 0 { "".into() } else { printable(&row.scope) });
+            format!("{prefix}{space}{:scope_width$}", if scope_width == 0 { "".into() } else { printable(&row.scope) });
         if let Some(entries) = row.entries.as_ref().filter(|_| is_first) {
             writeln!(out, "{gap}{prefix}{:>18}   {}  entries", grouped(entries.mean()), spread(entries, runs))?;
         }

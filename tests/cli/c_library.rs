@@ -82,6 +82,7 @@ fn an_installed_copy_serves_pkg_config_and_cmake() {
     for flags in ["-static $(pkg-config --static --cflags --libs pmcprof)", &sanitized, shared] {
         sh(&(build("c_counting", flags) + "./program exactly; ./program mistakes"));
     }
+    sh("echo '#include <pmcprof/region.h>' | gcc $(pkg-config --cflags pmcprof) -fsyntax-only -xc -");
     assert_contains(&sh("readelf -d program"), "[libpmcprof.so.1]");
     sh(&(build("c_overflows", &sanitized) + "./program callback; ./program closing"));
     sh(&(build("c_catalogue", &sanitized) + "./program local; ./program another-cpu"));

@@ -63,11 +63,11 @@ fn stat_counts_each_region_with_those_inside_it() {
 #[test]
 #[ignore = "needs root"]
 fn the_sleep_at_a_mark_is_no_context_switch_of_the_regions() {
-    let report = stat(&Scratch::with("regions"), "-e context-switches ./regions time");
+    let scratch = Scratch::with("regions");
+    let report = stat(&scratch, "-e context-switches ./regions time");
     // Each entry sleeps once, and the scheduler adds what it likes.
     let switches = |row: &Value| (row["event"] == "context-switches").then(|| row["value"].as_u64().unwrap());
     assert!(report["counts"].as_array().unwrap().iter().filter_map(switches).all(|count| count >= 10), "{report}");
-    let scratch = Scratch::with("regions");
     let quietest =
         (0..10).filter_map(|_| switches(&stat(&scratch, "-e context-switches ./regions")["counts"][5])).min();
     assert_eq!(quietest, Some(0));
