@@ -74,12 +74,8 @@ const SHAPES: [Shape; 14] = [
     ("events", |path| Craft::new(path, 256, "f").wide(300_000, 1).finish()),
     ("weights", |path| Craft::new(path, 1, "f").wide(20_000, u64::MAX).finish()),
     ("runs", |path| {
-        let entries = |index: u32| {
-            (
-                Run { counts: vec![1], is_cut_short: false, elapsed_ns: None },
-                Note::new(NoteKind::Other, format!("{index:09}")),
-            )
-        };
+        let entries =
+            |index: u32| (Run { counts: vec![1], ..Run::default() }, Note::new(NoteKind::Other, format!("{index:09}")));
         let craft = Craft::new(path, 1, "f").wide(100_000, 1).each(0..1_000_000, |part| {
             let (runs, notes) = part.map(entries).unzip();
             Chunk { runs, notes, ..Chunk::default() }

@@ -37,10 +37,14 @@ mod address;
 mod calls;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
+mod fleet;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub mod fuzzing;
 #[cfg(feature = "cli")]
 mod marks;
+#[cfg(feature = "cli")]
+mod pprof;
 #[cfg(feature = "cli")]
 mod profile;
 #[cfg(feature = "cli")]

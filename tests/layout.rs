@@ -8,6 +8,7 @@ const PARTS: &[(&str, &str)] = &[
     ("address", ""),
     ("host", ""),
     ("gmon", ""),
+    ("pprof", ""),
     ("threads", "host"),
     ("event", "host"),
     ("counter", "event gmon host"),
@@ -48,13 +49,17 @@ const PARTS: &[(&str, &str)] = &[
     ("calls", "address counter event host profile sampler symbolize"),
     ("record", "address calls counter event host profile sampler symbolize threads unwind"),
     ("report::analysis", "profile"),
-    ("report", "gmon profile"),
+    ("report", "gmon pprof profile"),
+    ("fleet", "profile threads"),
     ("stat", "counter event host marks profile::regions report threads"),
     ("sets", "counter event host"),
     ("self_test", "counter profile record report sampler symbolize"),
     ("fuzzing", "event profile report"),
     ("cargo_pmcprof", ""),
-    ("cli", "address calls counter event host profile record report sampler self_test sets stat symbolize threads"),
+    (
+        "cli",
+        "address calls counter event fleet host import profile record report sampler self_test sets stat symbolize threads",
+    ),
 ];
 
 fn sources(directory: &Path) -> Vec<PathBuf> {

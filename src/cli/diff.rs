@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::profile_file::{DEFAULT_PROFILE, Detail};
 use super::selection::Selection;
 use super::{output, units};
+use crate::fleet::series;
 use crate::report::analysis::diff::{Comparison, Gate};
 use crate::report::analysis::view::{Options, Sort, View};
 use crate::report::analysis::{limits, notes};
@@ -57,7 +58,7 @@ pub fn run(args: &Args) -> Result<u8> {
         bail!("diff sorts costs, and lists changed counts of calls below them; use --sort self or --sort total");
     }
     let old = args.old.clone().unwrap_or_else(|| args.new.with_added_extension("old"));
-    if args.old.is_none() && !old.exists() {
+    if args.old.is_none() && !old.exists() && series::ranks_in_place_of(&old).is_none() {
         bail!("there is no {} to compare with; record twice, or name two profiles", old.display());
     }
     let (profile, options, sides) =

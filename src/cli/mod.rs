@@ -6,6 +6,7 @@ mod callers;
 mod cargo;
 mod code_files;
 mod counting;
+mod destination;
 mod diff;
 mod doctor;
 mod events;

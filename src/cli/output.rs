@@ -1,13 +1,15 @@
 //! Files that pmcprof writes. What was there stays until its replacement is certain.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::unistd::{AccessFlags, access};
 use tempfile::TempPath;
+
+use super::say;
 
 /// A file that takes its name only when told to.
 pub struct PendingFile {
@@ -65,16 +67,70 @@ impl PendingFile {
         self.temporary.map_or(Ok(()), |temporary| Ok(temporary.persist(&self.path)?))
     }
 
-    /// The file that had the name becomes `NAME.old`.
-    pub fn commit_keeping_old(self) -> io::Result<()> {
-        if self.temporary.is_some() && fs::metadata(&self.path).is_ok_and(|old| old.len() > 0) {
-            // With a link, there is no moment at which a kill leaves the name without a file.
-            let old = self.path.with_added_extension("old");
-            let _ = fs::remove_file(&old);
-            fs::hard_link(&self.path, &old).or_else(|_| fs::rename(&self.path, &old))?;
+    /// For a profile, which stays locked until every copy of `file` is closed. The file that had the name becomes `NAME.old`,
+    /// unless it is locked: then it is still being recorded, and this one takes a name beside it.
+    pub fn commit_keeping_old(self) -> io::Result<Committed> {
+        let Some(mut temporary) = self.temporary else { return Ok(Committed::AsNamed) };
+        // Where the file system has no locks, recordings can't know of each other.
+        let _ = self.file.try_lock();
+        loop {
+            match temporary.persist_noclobber(&self.path) {
+                Err(refusal) if refusal.error.kind() == io::ErrorKind::AlreadyExists => temporary = refusal.path,
+                other => return other.map(|()| Committed::AsNamed).map_err(Into::into),
+            }
+            // Holding the old file's lock keeps any other recording from replacing it at the same time.
+            let old = File::options().write(true).open(&self.path).ok();
+            if let Some(old) = &old {
+                if let Err(TryLockError::WouldBlock) = old.try_lock() {
+                    return persist_beside(temporary, &self.path).map(Committed::Beside);
+                }
+                let (held, named) = (old.metadata()?, fs::metadata(&self.path));
+                if named.is_ok_and(|named| named.ino() != held.ino()) {
+                    continue;
+                } else if held.len() > 0 {
+                    // With a link, there is no moment at which a kill leaves the name without a file.
+                    let kept = self.path.with_added_extension("old");
+                    let _ = fs::remove_file(&kept);
+                    fs::hard_link(&self.path, &kept).or_else(|_| fs::rename(&self.path, &kept))?;
+                }
+            }
+            temporary.persist(&self.path)?;
+            return Ok(Committed::AsNamed);
         }
-        self.commit()
     }
+}
+
+pub enum Committed {
+    AsNamed,
+    Beside(PathBuf),
+}
+
+impl Committed {
+    /// The file's name. If it isn't the one that was asked for, the user is told.
+    pub fn announced(self, asked: &Path) -> PathBuf {
+        let Self::Beside(beside) = self else { return asked.into() };
+        let here = std::env::current_dir().unwrap_or_default();
+        let beside = beside.strip_prefix(here).unwrap_or(&beside);
+        say(format_args!(
+            "another recording is writing {}, so this one goes to {}; -o takes %p for the process id",
+            asked.display(),
+            beside.display()
+        ));
+        beside.into()
+    }
+}
+
+/// Processes in containers and on other hosts can have one id.
+fn persist_beside(mut temporary: TempPath, path: &Path) -> io::Result<PathBuf> {
+    let mut name = path.with_added_extension(std::process::id().to_string());
+    for number in 2.. {
+        match temporary.persist_noclobber(&name) {
+            Err(refusal) if refusal.error.kind() == io::ErrorKind::AlreadyExists => temporary = refusal.path,
+            other => return other.map(|()| name).map_err(Into::into),
+        }
+        name = path.with_added_extension(format!("{}-{number}", std::process::id()));
+    }
+    Err(io::ErrorKind::AlreadyExists.into())
 }
 
 pub fn is_stdout(path: &Path) -> bool {

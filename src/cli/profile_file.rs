@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::output::reason;
 use super::progress::Progress;
 use super::say;
+use crate::fleet::series;
 use crate::profile::{self, Completeness, LabelSetId, Profile, Sample, Table};
 use crate::report::analysis::calls;
 
@@ -31,6 +32,26 @@ impl Files {
         let paths = [&*self.input, &self.files].concat();
         if paths.is_empty() { vec![DEFAULT_PROFILE.into()] } else { paths }
     }
+}
+
+/// `paths`, with the files of a parallel job in place of the name that the job was given.
+pub fn with_ranks(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let files_of = |path: &PathBuf| {
+        // An existing file is what the user means, unless it is the default. Each search reads the directory.
+        let is_default =
+            path == Path::new(DEFAULT_PROFILE) || *path == Path::new(DEFAULT_PROFILE).with_added_extension("old");
+        let Some(files) = (is_default || !path.exists()).then(|| series::ranks_in_place_of(path)).flatten() else {
+            return vec![path.clone()];
+        };
+        if path.exists() {
+            say(format_args!(
+                "reading the ranks of a parallel job, which is newer than {0}; name ./{0} for that file",
+                path.display()
+            ));
+        }
+        files
+    };
+    paths.iter().flat_map(files_of).collect()
 }
 
 /// What to keep of each sample. The less is kept, the more samples share a tally, which saves memory.

@@ -112,10 +112,17 @@ fn write(args: &Args, format: &Format) -> Result<()> {
         Detail {
             has_threads,
             has_timeline,
+            has_labels: format.needs == Needs::Labels,
             sets_idle_aside: matches!(format.output, Output::Text { .. }),
             ..Detail::default()
         },
     )?;
+    if let Some(other) = profile.import_that(|import| import.lacks_times).filter(|_| has_timeline) {
+        bail!(
+            "--format {} needs the times of samples, and this {other} file has none; try `pmcprof view`",
+            format.name
+        );
+    }
     (format.check_size)(&profile)?;
     let options = Options {
         rows: args.rows.or(screenful).filter(|&rows| rows > 0),

@@ -7,17 +7,23 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 
 use super::counting::CountingArgs;
+use super::destination::FleetArgs;
 use super::output::{self, PendingFile};
 use super::profile_file::{self, DEFAULT_PROFILE, Detail};
+use super::recording::Output;
 use super::sampling::SamplingArgs;
 use super::target::TargetArgs;
 use super::{IS_QUIET, OWN_FAILURE, cargo, flamegraph, mention, recording, say, summary, units};
 use crate::event;
+use crate::fleet::launcher;
+use crate::fleet::pattern::{Pattern, Values};
+use crate::profile::Origin;
 use crate::record::live::{Marks, Request};
 use crate::report::analysis::groups::{self, By};
 use crate::report::analysis::idle;
 use crate::report::analysis::view::{Options, View};
 use crate::report::format::flamegraph::Style;
+use crate::report::text::counted;
 use crate::sampler::Schedule;
 
 /// Profile a program with all its threads and children, or whatever is running already
@@ -32,11 +38,12 @@ Examples:
   pmcprof run --all-calls ./prog               The same for every function, as gprof gives it
   pmcprof run --wall ./prog                    What is it waiting for?
   pmcprof run -p 1234 --duration 10s           A process that is running
-  pmcprof run --delay 2s --duration 10s ./srv  Skip the start-up")]
+  pmcprof run --delay 2s --duration 10s ./srv  Skip the start-up
+  mpirun -n 4 pmcprof run ./prog               Each rank of a parallel job")]
 pub struct Args {
     #[command(flatten)]
     sampling: SamplingArgs,
-    /// Where to write the profile; the one before becomes FILE.old
+    /// Where to write the profile; the one before becomes FILE.old. %p is the process id, %h the host, %r the rank and %t the time
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE)]
     output: PathBuf,
     /// Also draw a flame graph
@@ -72,11 +79,16 @@ pub struct Args {
     #[arg(short, long)]
     pub quiet: bool,
     #[command(flatten)]
+    fleet: FleetArgs,
+    #[command(flatten)]
     pub target: TargetArgs,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    IS_QUIET.store(args.quiet, Relaxed);
+    let origin = launcher::origin();
+    // One rank speaks for the job.
+    let is_quiet = args.quiet || origin.rank.is_some_and(|rank| rank > 0);
+    IS_QUIET.store(is_quiet, Relaxed);
     args.check_outputs()?;
     cargo::advice(&args.target.command).into_iter().for_each(mention);
     let schedule = Schedule {
@@ -84,6 +96,7 @@ pub fn run(args: &Args) -> Result<u8> {
         duration: args.duration,
         paused: args.paused || !args.region.is_empty(),
         wait_all: args.wait_all,
+        rotation: args.fleet.rotate,
     };
     let search = args.sampling.search_path()?;
     let mut request = Request { runs: args.repeat, schedule, ..args.sampling.request(&args.target)? };
@@ -98,19 +111,39 @@ pub fn run(args: &Args) -> Result<u8> {
     if request.runs > 1 && !request.watch.scope.is_launched() {
         bail!("--repeat runs a program again, and this watches something else; leave it out");
     }
-    let mut recorded = recording::record(&request, search, &args.output)?;
-    if args.by == Some(By::Cpu) && recorded.failures.is_empty() && args.output.is_file() {
-        recorded.profile = profile_file::load(&args.output, &Detail { has_cpus: true, ..Detail::default() })?;
+    let pattern = Pattern(args.output.clone()).for_rank(&origin);
+    let pattern = if args.fleet.rotate.is_some() { pattern.with("%t") } else { pattern };
+    let output = Output {
+        pattern: pattern.clone(),
+        origin: origin.clone(),
+        files_kept: args.fleet.files_kept(),
+        server: args.fleet.server()?,
+    };
+    let mut recorded = recording::record(&request, search, output)?;
+    if args.by == Some(By::Cpu) && recorded.failures.is_empty() && recorded.path.is_file() {
+        recorded.profile = profile_file::load(&recorded.path, &Detail { has_cpus: true, ..Detail::default() })?;
     }
     recorded.profile.refine_waits();
+    // The other ranks aren't missing: they have files of their own.
+    recorded.profile.runs.iter_mut().for_each(|run| {
+        run.origin = Some(Origin { ranks: 0, rank: origin.rank.filter(|&rank| rank == 0), ..origin.clone() })
+    });
+    if recorded.profiles > 1 {
+        mention(format_args!(
+            "wrote {} as {}; this is the last",
+            counted(recorded.profiles, "profile"),
+            pattern.0.display()
+        ));
+    }
     idle::set_aside(&mut recorded.profile);
     groups::prepare(&mut recorded.profile, args.by);
 
     let options = Options { with_other_events: true, by: args.by, full_names: args.full_names, ..Options::default() };
     let view = View::new(&recorded.profile, options);
-    let leads = (!args.quiet).then(|| summary::print(&view, &recorded.last, args.flamegraph.is_some()));
+    let leads = (!is_quiet).then(|| summary::print(&view, &recorded.last, args.flamegraph.is_some()));
     let mut failures = recorded.failures;
-    match &args.flamegraph {
+    let values = Values { pid: recorded.pid, header: &recorded.profile.header };
+    match &args.flamegraph.clone().map(|path| Pattern(path).for_rank(&origin).expand(&values)) {
         Some(path) if view.is_empty() => {
             say(format_args!("there are no samples to draw, so {} was not written", path.display()))
         }
@@ -119,9 +152,11 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let exit_code = recorded.last.ending.exit_code as u8;
     if failures.is_empty() {
-        leads
-            .into_iter()
-            .for_each(|leads| summary::suggest_next(&view, &leads, &args.output, args.flamegraph.is_some()));
+        match leads {
+            Some(_) if origin.rank.is_some() => summary::suggest_sum(&origin, &pattern, &args.output),
+            Some(leads) => summary::suggest_next(&view, &leads, &recorded.path, args.flamegraph.is_some()),
+            None => {}
+        }
         return Ok(exit_code);
     }
     failures.into_iter().for_each(say);
@@ -147,7 +182,7 @@ impl Args {
             bail!("the profile and the flame graph can't both be {}; name another file", path.display());
         }
         output::refuse_to_replace_profile(path)?;
-        if !path.exists() || path.is_file() || path.is_dir() {
+        if !path.exists() && !path.to_string_lossy().contains('%') || path.is_file() || path.is_dir() {
             PendingFile::create(path, output::SHARED).map_err(|error| {
                 anyhow!(
                     "cannot write {}: {}; choose another file with --flamegraph",

@@ -10,7 +10,7 @@ use clap::builder::PossibleValue;
 use super::profile_file::{self, Detail};
 use super::{habits, units};
 use crate::event::position_of;
-use crate::profile::{EventId, Profile, Purpose, Sum};
+use crate::profile::{EventId, Import, Note, NoteKind, Profile, Purpose, Sum, TallyKey};
 use crate::report::analysis::diff::Sides;
 use crate::report::analysis::filter::{Filter, Pattern};
 use crate::report::analysis::groups::{self, By};
@@ -93,7 +93,7 @@ impl clap::ValueEnum for By {
 impl Selection {
     /// The sum of `files`.
     pub fn load(&self, files: &[PathBuf], by: Option<By>, needs: Detail) -> Result<(Profile, Options)> {
-        let (sum, options) = self.sum(files, Purpose::Adding, by, needs)?;
+        let (sum, options) = self.sum(&profile_file::with_ranks(files), Purpose::Adding, by, needs)?;
         Ok((sum.profile, options))
     }
 
@@ -105,8 +105,25 @@ impl Selection {
         by: Option<By>,
         needs: Detail,
     ) -> Result<(Profile, Options, Sides)> {
-        let (mut sum, options) = self.sum(&[&[old.to_owned()], new].concat(), Purpose::Comparing, by, needs)?;
-        let sides = Sides::new(&mut sum.profile, sum.first_runs[1]);
+        let [old, new] = [&[old.to_owned()], new].map(profile_file::with_ranks);
+        let (mut sum, options) = self.sum(&[&old[..], &new].concat(), Purpose::Comparing, by, needs)?;
+        if sum.profile.runs.iter().any(|run| run.rank().is_some()) {
+            let text =
+                "each rank counts as a run, so costs are those of a mean rank, and ± includes how much ranks differ";
+            sum.profile.notes.push(Note::new(NoteKind::Comparison, text));
+            // Two jobs side by side are no sum of ranks.
+            sum.profile.runs.iter_mut().for_each(|run| run.origin = None);
+        }
+        let sides = Sides::new(&mut sum.profile, sum.first_runs[old.len()]);
+        // Marks that one build lacks would pass for a cost of zero.
+        let is_new = |key: &TallyKey| sum.profile.threads[key.thread].run >= sides.first_new_run;
+        let new_ones = sum.profile.tallies.keys().filter(|key| is_new(key)).count();
+        if !self.region.is_empty() && (new_ones == 0) != (new_ones == sum.profile.tallies.len()) {
+            let side = if new_ones == 0 { "new" } else { "old" };
+            bail!(
+                "the {side} profile has no sample in that --region; check that its program marks it, and that it lasts long enough"
+            );
+        }
         Ok((sum.profile, options, sides))
     }
 
@@ -122,6 +139,19 @@ impl Selection {
         };
         let parts = files.iter().map(|path| profile_file::load(path, &detail)).collect::<Result<_>>()?;
         let mut sum = Sum::of(parts, purpose)?;
+        for (is_needed, lacks, what) in [
+            (self.time.is_some(), (|import| import.lacks_times) as fn(&Import) -> bool, "times, which --time needs"),
+            (detail.has_cpus, |import| import.lacks_cpus, "CPUs, which --cpu and --by cpu need"),
+            (
+                names_tasks || matches!(by, Some(By::Process | By::Thread)),
+                |import| import.lacks_threads,
+                "processes or threads to choose from",
+            ),
+        ] {
+            if let Some(format) = sum.profile.import_that(lacks).filter(|_| is_needed) {
+                bail!("this {format} file has no {what}; leave the flag out, or record with `pmcprof run`");
+            }
+        }
         filter.apply(&mut sum.profile);
         groups::prepare(&mut sum.profile, by);
         limits::check_tree(&sum.profile, by)?;

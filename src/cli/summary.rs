@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::profile_file::DEFAULT_PROFILE;
 use super::{LINES_SAID, say};
+use crate::fleet::pattern::Pattern;
+use crate::profile::Origin;
 use crate::record::live::Run;
 use crate::report::analysis::lookup::Lookup;
 use crate::report::analysis::view::View;
@@ -14,6 +16,8 @@ use crate::report::text::{counted, printable, quoted};
 
 /// Everything that `run` prints fits a terminal of this many lines.
 const HEIGHT: usize = 24;
+/// One rank says little of its job.
+const HEIGHT_OF_RANK: usize = 16;
 
 pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &Run, has_flamegraph: bool) -> Leads {
     // The heading names the signal, if the recording lasted that long.
@@ -47,11 +51,29 @@ pub fn print(view: &View<'_>, Run { plan, outcome, ending, stack_bytes, .. }: &R
         ));
     }
     // An empty line comes before it, and another with the suggestions after it.
-    let height = HEIGHT.saturating_sub(LINES_SAID.load(Relaxed) + 3 + usize::from(has_flamegraph));
+    let is_of_rank = view.profile.runs.iter().any(|run| run.rank().is_some());
+    let height = if is_of_rank { HEIGHT_OF_RANK } else { HEIGHT }
+        .saturating_sub(LINES_SAID.load(Relaxed) + 3 + usize::from(has_flamegraph));
     let mut text = b"\n".to_vec();
     let leads = summary::write(view, height, &mut text).unwrap_or_default();
     let _ = io::stderr().write_all(&text);
     leads
+}
+
+/// For the first rank of a job. `asked` is the name that the user gave.
+pub fn suggest_sum(origin: &Origin, pattern: &Pattern, asked: &Path) {
+    let fields = ["%p", "%h", "%r", "%t"];
+    let files = match asked.to_string_lossy() {
+        name if name == DEFAULT_PROFILE => String::new(),
+        name if !fields.iter().any(|field| name.contains(field)) => format!(" {}", quoted(&name)),
+        _ => fields.iter().fold(format!(" {}", pattern.0.display()), |name, field| name.replace(field, "*")),
+    };
+    let size = if origin.ranks > 0 { format!(" of {}", origin.ranks) } else { String::new() };
+    let line = format!(
+        "This is rank 0{size}, and each wrote {}. For the whole job: pmcprof report{files}",
+        pattern.0.display()
+    );
+    let _ = writeln!(io::stderr(), "\n{}", printable(&line));
 }
 
 /// One line, with as many commands as fit.

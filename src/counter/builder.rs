@@ -147,6 +147,7 @@ impl Builder {
             ));
         }
         let options = Options {
+            ends_at_exec: false,
             inherit,
             start: Start::Stopped,
             overflows: true,

@@ -16,6 +16,7 @@ use crate::host;
 pub struct Options {
     pub inherit: bool,
     pub start: Start,
+    pub ends_at_exec: bool,
     /// Whether `:period=N` takes effect.
     pub overflows: bool,
     /// The calling thread will read its own counters, so ask to do that without system calls.
@@ -156,6 +157,7 @@ impl Opening<'_> {
                 exclusive: self.members.iter().any(|member| member.event.modifiers.exclusive),
                 inherit: self.options.inherit,
                 start: self.options.start,
+                ends_at_exec: self.options.ends_at_exec,
                 ..Request::new(encoding, levels)
             };
             request.open(place, None)
@@ -185,6 +187,7 @@ impl Member {
             let mut request = Request {
                 inherit: options.inherit,
                 start: options.start,
+                ends_at_exec: options.ends_at_exec,
                 ..Request::of(event, &event.encodings[encoding], levels)
             };
             // Some drivers check whether a group fits only for members that are enabled.

@@ -143,7 +143,7 @@ impl Nests {
         let open: Vec<_> = self.never_ended.iter().take(5).map(|&name| format!("'{}'", self.text(name))).collect();
         let never_ended = (!open.is_empty()).then(|| {
             format!(
-                "marks don't pair up: a thread ended inside the region {}, which has all its later work; call pmcprof_region_end on every way out",
+                "marks don't pair up: a thread exited or called exec inside the region {}, which has its work up to then; call pmcprof_region_end on every way out",
                 open.join(" and ")
             )
         });
@@ -173,6 +173,7 @@ mod tests {
                 time: 0,
                 name: (word != ".").then_some(word.as_bytes()),
                 is_clipped: false,
+                may_be_new: false,
             });
             nests.take(thread, step);
         }

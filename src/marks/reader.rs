@@ -24,6 +24,8 @@ pub struct Mark<'a> {
     /// `None` for an end.
     pub name: Option<&'a [u8]>,
     pub is_clipped: bool,
+    /// The thread may be a new one with an old id, or have gone on to another program.
+    pub may_be_new: bool,
 }
 
 pub struct Reader {
@@ -109,8 +111,9 @@ impl Reader {
             let (kind, time) = (entry.kind.load(Relaxed), entry.time.load(Relaxed));
             let name = &mut name[..usize::from(entry.length.load(Relaxed)).min(LONGEST_NAME)];
             name.iter_mut().zip(&entry.name).for_each(|(byte, stored)| *byte = stored.load(Relaxed));
+            let (kind, may_be_new) = (kind & !kind::FIRST, kind & kind::FIRST != 0);
             let (tid, is_clipped) = (entry.tid.load(Relaxed), kind == kind::BEGIN_CLIPPED);
-            take(Mark { tid, time, name: (kind != kind::END).then_some(name), is_clipped });
+            take(Mark { tid, time, name: (kind != kind::END).then_some(name), is_clipped, may_be_new });
             match state & phase::MASK {
                 phase::AWAITED => self.held.push((ticket, time.min(system::monotonic_ns()))),
                 _ => entry.state.store(next_lap, Release),

@@ -2,7 +2,7 @@
 
 use super::event::{EventInfo, Totals};
 use super::ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
-use super::wire::{CutReason, End, LabelSet, Module, NoteKind, Run};
+use super::wire::{CutReason, End, Import, LabelSet, Module, NoteKind, Origin, Run};
 
 /// Entries get their ids from the order in which they appear, across chunks.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,6 +42,10 @@ pub struct Header {
     pub covers_whole_cpus: bool,
     /// Sampling began later than the recording.
     pub is_partly_paused: bool,
+    pub origin: Option<Origin>,
+    pub import: Option<Import>,
+    /// It is one of a series that `run --rotate` wrote, and may delete.
+    pub is_rotated: bool,
 }
 
 /// Tells whether a source file is still as it was during the recording.

@@ -160,6 +160,8 @@ fn encode_header(header: Header) -> wire::Header {
         name: event.name.clone(),
         is_time: event.is_time(),
         is_wall: event.kind == EventKind::WallTime,
+        is_bytes: event.kind == EventKind::Bytes,
+        is_other_time: event.kind == EventKind::OtherTime,
         is_calls: event.kind == EventKind::Calls,
         period: event.period,
         frequency: event.frequency,
@@ -174,10 +176,31 @@ fn encode_header(header: Header) -> wire::Header {
         is_of_all_functions: event.is_of_all_functions,
         topdown: event.topdown.map_or(Vec::new(), Vec::from),
     };
-    let Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused } =
-        header;
+    let Header {
+        command,
+        events,
+        started_unix_ns,
+        architecture,
+        recorder,
+        covers_whole_cpus,
+        is_partly_paused,
+        origin,
+        import,
+        is_rotated,
+    } = header;
     let events = events.iter().map(event).collect();
-    wire::Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused }
+    wire::Header {
+        command,
+        events,
+        started_unix_ns,
+        architecture,
+        recorder,
+        covers_whole_cpus,
+        is_partly_paused,
+        origin,
+        import,
+        is_rotated,
+    }
 }
 
 fn decode_header(header: wire::Header) -> Header {
@@ -185,6 +208,8 @@ fn decode_header(header: wire::Header) -> Header {
         let kind = match event {
             wire::EventInfo { is_calls: true, .. } => EventKind::Calls,
             wire::EventInfo { is_wall: true, .. } => EventKind::WallTime,
+            wire::EventInfo { is_bytes: true, .. } => EventKind::Bytes,
+            wire::EventInfo { is_other_time: true, .. } => EventKind::OtherTime,
             wire::EventInfo { is_time: true, .. } => EventKind::CpuTime,
             _ => EventKind::Occurrences,
         };
@@ -209,8 +234,29 @@ fn decode_header(header: wire::Header) -> Header {
                 .filter(|slots: &[f64; 5]| slots.iter().all(|slots| slots.is_finite())),
         }
     };
-    let wire::Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused } =
-        header;
+    let wire::Header {
+        command,
+        events,
+        started_unix_ns,
+        architecture,
+        recorder,
+        covers_whole_cpus,
+        is_partly_paused,
+        origin,
+        import,
+        is_rotated,
+    } = header;
     let events = events.into_iter().map(event).collect();
-    Header { command, events, started_unix_ns, architecture, recorder, covers_whole_cpus, is_partly_paused }
+    Header {
+        command,
+        events,
+        started_unix_ns,
+        architecture,
+        recorder,
+        covers_whole_cpus,
+        is_partly_paused,
+        origin,
+        import,
+        is_rotated,
+    }
 }

@@ -35,6 +35,9 @@ pub enum EventKind {
     CpuTime,
     /// Elapsed time, which includes waiting.
     WallTime,
+    /// Another tool's time of some other kind, such as the delay at locks.
+    OtherTime,
+    Bytes,
     /// Counted calls. A sample's stack is the caller and the function. Such events come last.
     Calls,
 }
@@ -43,6 +46,7 @@ pub enum EventKind {
 pub enum Unit {
     Count,
     Nanoseconds,
+    Bytes,
 }
 
 /// The generic events that ratios are made of. The text says what is accessed, such as `L1-dcache-load`.
@@ -57,7 +61,8 @@ pub enum Quantity<'a> {
 impl EventInfo {
     pub fn unit(&self) -> Unit {
         match self.kind {
-            EventKind::CpuTime | EventKind::WallTime => Unit::Nanoseconds,
+            EventKind::CpuTime | EventKind::WallTime | EventKind::OtherTime => Unit::Nanoseconds,
+            EventKind::Bytes => Unit::Bytes,
             EventKind::Occurrences | EventKind::Calls => Unit::Count,
         }
     }
@@ -127,6 +132,19 @@ pub struct Totals {
 }
 
 impl Totals {
+    pub fn since(&self, earlier: &Self) -> Self {
+        let since = |figure: fn(&Self) -> u64| figure(self).saturating_sub(figure(earlier));
+        Self {
+            count: since(|totals| totals.count),
+            lost: since(|totals| totals.lost),
+            throttled: since(|totals| totals.throttled),
+            enabled_ns: since(|totals| totals.enabled_ns),
+            running_ns: since(|totals| totals.running_ns),
+            instructions: since(|totals| totals.instructions),
+            via: self.via.clone(),
+        }
+    }
+
     pub fn add(&mut self, more: &Self) {
         let add = |sum: &mut u64, more: u64| *sum = sum.saturating_add(more);
         let is_known = [&*self, more].iter().all(|totals| totals.instructions > 0 || totals.count == 0);

@@ -6,7 +6,7 @@ use prost::Message;
 use zstd::stream::raw::{DParameter, Decoder, InBuffer, Operation, OutBuffer};
 use zstd::stream::write::Encoder;
 
-use super::chunk::{Chunk, Sample};
+use super::chunk::{Chunk, Header, Sample};
 use super::limits::{Budget, Excess, LARGEST_CHUNK};
 use super::model::Profile;
 use super::{encoding, wire};
@@ -77,8 +77,7 @@ pub fn read(
     let start = read_up_to(&mut input, MAGIC.len() + 4)?;
     check_start(&start)?;
     let mut offset = start.len() as u64;
-    let mut decoder = Decoder::new()?;
-    decoder.set_parameter(DParameter::WindowLogMax(LARGEST_WINDOW_LOG))?;
+    let mut decoder = decoder()?;
     let (mut profile, mut budget) = (Profile::default(), Budget::default());
     let completeness = loop {
         let framing = read_up_to(&mut input, 8)?;
@@ -108,6 +107,19 @@ pub fn read(
     }
     profile.finish();
     Ok((profile, completeness))
+}
+
+/// Reads no more than the start of the file. `None` unless it is a profile.
+pub fn read_header(mut input: impl Read) -> Option<Header> {
+    check_start(&read_up_to(&mut input, MAGIC.len() + 4).ok()?).ok()?;
+    let length = u32::from_le_bytes(*read_up_to(&mut input, 8).ok()?.first_chunk()?) as usize;
+    unpack(&mut decoder().ok()?, &read_up_to(&mut input, length.min(LARGEST_CHUNK)).ok()?)?.0.header
+}
+
+fn decoder() -> io::Result<Decoder<'static>> {
+    let mut decoder = Decoder::new()?;
+    decoder.set_parameter(DParameter::WindowLogMax(LARGEST_WINDOW_LOG))?;
+    Ok(decoder)
 }
 
 pub fn is_profile(mut input: impl Read) -> bool {

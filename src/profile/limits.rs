@@ -14,7 +14,9 @@ pub const LONGEST_SHORT_TEXT: usize = 4 << 10;
 /// On one sample.
 pub const MOST_LABELS: usize = 32;
 pub const MOST_INLINED_FRAMES: usize = 500;
-const MOST_EVENTS: usize = 256;
+/// For a host's name and a job's, which each run has a copy of.
+pub const LONGEST_ORIGIN: usize = 128;
+pub const MOST_EVENTS: usize = 256;
 /// A file may unpack to this much, and to `MOST_EXPANSION` times its own size on top.
 const FREE_BYTES: u64 = 256 << 20;
 const MOST_EXPANSION: u64 = 200;
@@ -26,6 +28,11 @@ pub enum Excess {
     Expansion,
     #[error("its tables take over {} GiB; narrow it with --time, or record for less long", MOST_HELD_BYTES >> 30)]
     Tables,
+}
+
+/// The most that a file of this size may unpack to.
+pub fn most_unpacked(file_bytes: u64) -> u64 {
+    FREE_BYTES.saturating_add(MOST_EXPANSION.saturating_mul(file_bytes))
 }
 
 /// How many bytes a file has unpacked to so far, and how many its tables hold in memory.
@@ -41,7 +48,7 @@ impl Budget {
         self.unpacked += unpacked as u64;
         self.held += new.table_bytes() as u64;
         match self.held + (tallies * size_of::<(TallyKey, Tally)>()) as u64 {
-            held if held + self.unpacked > FREE_BYTES + MOST_EXPANSION * file_bytes => Err(Excess::Expansion),
+            held if held + self.unpacked > most_unpacked(file_bytes) => Err(Excess::Expansion),
             MOST_HELD_BYTES.. => Err(Excess::Tables),
             _ => Ok(()),
         }
@@ -61,6 +68,7 @@ impl Chunk {
         let labels = self.label_sets.iter().flat_map(|set| &set.labels);
         (labels.flat_map(|Label { key, value }| [key, value]))
             .chain(self.modules.iter().map(|module| &module.stamp))
+            .chain(self.header.iter().flat_map(|header| &header.import).map(|import| &import.format))
             .chain(self.threads.iter().flat_map(|thread| [&thread.process, &thread.name]))
     }
 
@@ -70,7 +78,11 @@ impl Chunk {
         let location = size_of::<Function>() + size_of::<Frame>() + 64;
         self.texts().map(|text| size_of::<String>() + text.len()).sum::<usize>()
             + self.modules.iter().map(|module| size_of::<Module>() + module.build_id.len()).sum::<usize>()
-            + self.runs.iter().map(|run| size_of::<Run>() + size_of_val(&*run.counts)).sum::<usize>()
+            + self
+                .runs
+                .iter()
+                .map(|run| size_of::<Run>() + 2 * LONGEST_ORIGIN + size_of_val(&*run.counts))
+                .sum::<usize>()
             + self.names.iter().map(|(_, frames)| size_of_val(&**frames)).sum::<usize>()
             + self.functions.len() * size_of::<Function>()
             + self.threads.len() * size_of::<Thread>()
@@ -86,7 +98,13 @@ impl Chunk {
             && self.modules.iter().all(|module| module.build_id.len() <= LONGEST_SHORT_TEXT)
             && self.names.iter().all(|(_, frames)| frames.len() <= MOST_INLINED_FRAMES)
             && self.label_sets.iter().all(|set| set.labels.len() <= MOST_LABELS)
-            && self.header.as_ref().is_none_or(|header| header.events.len() <= MOST_EVENTS)
+            && self.header.as_ref().is_none_or(|header| {
+                header.events.len() <= MOST_EVENTS
+                    && header
+                        .origin
+                        .as_ref()
+                        .is_none_or(|origin| origin.host.len().max(origin.job.len()) <= LONGEST_ORIGIN)
+            })
     }
 }
 

@@ -26,12 +26,12 @@ pub mod wire;
 pub use builder::{Builder, NamedFrame};
 pub use chunk::{Chunk, Frame, Header, Note, Sample, SourceStamp, Thread};
 pub use event::{EventInfo, EventKind, Quantity, Totals, Unit, Via};
-pub use file::{Completeness, Writer, is_profile, read};
+pub use file::{Completeness, Writer, is_profile, read, read_header};
 pub use ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
 pub use matching::programs_by_weight;
 pub use model::{EventSummary, Profile, Tally, TallyKey};
 pub use sum::{Purpose, Sum};
-pub use wire::{CutReason, End, Module, ModuleKind, NoteKind, Run};
+pub use wire::{CutReason, End, Import, Module, ModuleKind, NoteKind, Origin, Run};
 
 use std::borrow::Cow;
 use std::fmt::Write;

@@ -8,7 +8,7 @@ use super::chunk::{Frame, Function, Header, Note, Sample, SourceStamp, Thread};
 use super::event::{EventInfo, EventKind, Totals};
 use super::ids::{EventId, FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
 use super::waits::IdlePool;
-use super::wire::{CutReason, End, LabelSet, Module, ModuleKind, Run};
+use super::wire::{CutReason, End, Import, LabelSet, Module, ModuleKind, Run};
 
 #[derive(Clone, Debug)]
 pub struct Location {
@@ -171,6 +171,11 @@ impl Profile {
         self.header.events.first().is_some_and(|event| event.kind == EventKind::WallTime)
     }
 
+    /// The name of the other tool's format that it came from, if that lacks what `lacks` asks about.
+    pub fn import_that(&self, lacks: fn(&Import) -> bool) -> Option<&str> {
+        self.header.import.as_ref().filter(|import| lacks(import)).map(|import| import.format.as_str())
+    }
+
     /// The events that aren't counts of calls. They come first.
     pub fn sampled_events(&self) -> impl Iterator<Item = (EventId, &EventInfo)> + Clone {
         self.header.events.entries().take_while(|(_, event)| event.is_sampled())
@@ -271,8 +276,9 @@ impl Profile {
                 self.runs.iter().fold(summary.totals.count, |rest, run| rest.saturating_sub(run.count(event)))
             };
             let counts = self.summaries.entries().map(rest).collect();
-            self.runs.push(Run { counts, is_cut_short: self.end.is_none(), elapsed_ns: None });
+            self.runs.push(Run { counts, is_cut_short: self.end.is_none(), ..Run::default() });
         }
+        self.runs.iter_mut().for_each(|run| run.origin.clone_from(&self.header.origin));
         // An older file has only the sum of its runs' times, and has a CPU time only if its program was launched.
         if let Some(end) = self.end.as_ref().filter(|end| end.cpu_ns() > 0)
             && self.runs.iter().all(|run| run.elapsed_ns.is_none() && !run.is_cut_short)
@@ -339,6 +345,14 @@ impl End {
 }
 
 impl Run {
+    pub fn rank(&self) -> Option<u32> {
+        self.origin.as_ref()?.rank
+    }
+
+    pub fn host(&self) -> Option<&str> {
+        Some(self.origin.as_ref()?.host.as_str()).filter(|host| !host.is_empty())
+    }
+
     pub fn count(&self, event: EventId) -> u64 {
         self.counts[event.index()]
     }

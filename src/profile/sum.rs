@@ -9,7 +9,7 @@ use super::event::{EventInfo, EventKind};
 use super::ids::{EventId, FileId, FunctionId, Id, LabelSetId, RunId, StackId, Table};
 use super::matching::{CommonNames, common_function_ids, common_module_names};
 use super::model::{EventSummary, Location, Profile, Stack, TallyKey};
-use super::wire::{End, NoteKind, Run};
+use super::wire::{End, Import, NoteKind, Run};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -107,7 +107,19 @@ fn empty_sum(parts: &[Profile]) -> Result<Profile, NoCommonEvent> {
     let mut sum =
         Profile { header: parts[parts.len() - 1].header.clone(), end: Some(End::default()), ..Profile::default() };
     sum.header.events.clear();
-    for event in parts.iter().flat_map(|part| part.header.events.iter()) {
+    // A sum lacks what any part does.
+    sum.header.import = parts.iter().filter_map(|part| part.header.import.clone()).reduce(|a, b| Import {
+        lacks_times: a.lacks_times || b.lacks_times,
+        lacks_cpus: a.lacks_cpus || b.lacks_cpus,
+        lacks_threads: a.lacks_threads || b.lacks_threads,
+        lacks_quality: a.lacks_quality || b.lacks_quality,
+        format: if a.lacks_times { a.format } else { b.format },
+    });
+    let mut seen = FxHashSet::default();
+    let all = parts.iter().flat_map(|part| part.header.events.iter());
+    for event in
+        all.filter(|event| seen.insert((&event.name, &event.core_types, event.excludes_kernel, event.kind as u8)))
+    {
         let copies: Option<Vec<_>> = parts.iter().map(|part| Some(part.event(find_event(part, event)?))).collect();
         let is_known = find_event(&sum, event).is_some();
         let mut note = |text: String| sum.notes.push(Note::new(NoteKind::Comparison, text));
@@ -227,7 +239,7 @@ impl Profile {
             sum.truncated = sum.truncated.saturating_add(more.truncated);
             sum.totals.add(&more.totals);
         }
-        let run = |run: &Run| Run { counts: own_events.iter().map(|&own| run.count(own)).collect(), ..*run };
+        let run = |run: &Run| Run { counts: own_events.iter().map(|&own| run.count(own)).collect(), ..run.clone() };
         self.runs.extend(part.runs.iter().map(run));
         self.header.covers_whole_cpus |= part.header.covers_whole_cpus;
         self.end = self.end.take().zip(part.end).map(|(mut sum, more)| {

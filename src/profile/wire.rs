@@ -71,6 +71,10 @@ pub enum CutReason {
     Unreadable = 7,
     /// It was read without a stop, and its frame needs more than the stack pointer.
     NoRegisters = 8,
+    /// Another tool walked the stack, and got no further.
+    ChainEnded = 9,
+    /// Another tool recorded no callers.
+    NotRecorded = 10,
 }
 
 /// What a note is about.
@@ -123,6 +127,42 @@ pub struct Run {
     /// From a launched program's start to its end. It is 0 for any other recording, and missing in older files.
     #[prost(uint64, optional, tag = "3")]
     pub elapsed_ns: Option<u64>,
+    /// A reader fills it in from the header, so that a sum knows it for each run.
+    #[prost(message, optional, tag = "4")]
+    pub origin: Option<Origin>,
+}
+
+/// Where a recording was made.
+#[derive(Clone, PartialEq, Message)]
+pub struct Origin {
+    #[prost(string, tag = "1")]
+    pub host: String,
+    /// In a parallel job.
+    #[prost(uint32, optional, tag = "2")]
+    pub rank: Option<u32>,
+    /// How many the job has. 0 if unknown.
+    #[prost(uint32, tag = "3")]
+    pub ranks: u32,
+    /// The launcher's name for the job, if it has one.
+    #[prost(string, tag = "4")]
+    pub job: String,
+}
+
+/// What another tool's file was, and what it didn't have.
+#[derive(Clone, PartialEq, Message)]
+pub struct Import {
+    /// Such as `perf.data`.
+    #[prost(string, tag = "1")]
+    pub format: String,
+    #[prost(bool, tag = "2")]
+    pub lacks_times: bool,
+    #[prost(bool, tag = "3")]
+    pub lacks_cpus: bool,
+    #[prost(bool, tag = "4")]
+    pub lacks_threads: bool,
+    /// It doesn't say which stacks are whole, or how many samples were lost.
+    #[prost(bool, tag = "5")]
+    pub lacks_quality: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -151,6 +191,12 @@ pub struct Header {
     pub covers_whole_cpus: bool,
     #[prost(bool, tag = "7")]
     pub is_partly_paused: bool,
+    #[prost(message, optional, tag = "8")]
+    pub origin: Option<Origin>,
+    #[prost(message, optional, tag = "9")]
+    pub import: Option<Import>,
+    #[prost(bool, tag = "10")]
+    pub is_rotated: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -187,6 +233,11 @@ pub struct EventInfo {
     pub is_patched: bool,
     #[prost(bool, tag = "16")]
     pub is_of_all_functions: bool,
+    #[prost(bool, tag = "17")]
+    pub is_bytes: bool,
+    /// With `is_time`.
+    #[prost(bool, tag = "18")]
+    pub is_other_time: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -93,11 +93,11 @@ impl Images {
     }
 
     /// Forgets every location, for a new profile of the same processes.
-    pub fn start_over(&mut self, naming: Naming) {
+    pub fn start_over(&mut self) {
         self.images.iter_mut().for_each(|image| (image.module, image.rules) = (None, None));
         self.bare_locations.clear();
         self.jits.forget_locations();
-        (self.table, self.naming) = (Arc::default(), naming);
+        self.table = Arc::default();
     }
 
     pub fn take_warnings(&self) -> impl Iterator<Item = String> {

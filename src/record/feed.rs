@@ -86,7 +86,7 @@ impl Feed {
     pub fn end_run(&mut self, end: &End, is_cut_short: bool) {
         self.conclusion.end.add(end);
         let elapsed_ns = Some(if end.exit_code.is_some() { end.elapsed_ns } else { 0 });
-        let _ = self.inputs.send(Input::EndRun(Run { counts: Vec::new(), is_cut_short, elapsed_ns }));
+        let _ = self.inputs.send(Input::EndRun(Run { is_cut_short, elapsed_ns, ..Run::default() }));
     }
 
     pub(super) fn finish(mut self) {

@@ -91,10 +91,14 @@ pub fn record<R: Source, S: Sink>(
     feed.finish();
     let sink = pipeline.join().ok().flatten().ok_or(Crashed);
     // What the stages have freed is of no use to this thread's own heap, where the summary is built.
+    release_free_memory();
+    Ok(Recording { outcome, sink })
+}
+
+fn release_free_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it touches only free memory.
     unsafe {
         libc::malloc_trim(0);
     }
-    Ok(Recording { outcome, sink })
 }

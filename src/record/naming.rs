@@ -1,5 +1,6 @@
 //! The stage that names locations. If a file makes its thread hang or panic, the thread is replaced.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
@@ -46,6 +47,7 @@ enum Answer {
 }
 
 struct Worker {
+    /// An empty batch says that another profile begins.
     jobs: Sender<Vec<Job>>,
     answers: Receiver<Answer>,
     thread: JoinHandle<Result<(), InternalError>>,
@@ -102,6 +104,16 @@ impl Naming {
             // A worker that has died is noticed when its answer is due.
             let _ = worker.jobs.send(std::mem::take(&mut self.unsent));
         }
+    }
+
+    /// For another profile, once there is no backlog. The worker keeps the debug info that it has read, unless it has
+    /// been told to skip a module, whose id now means nothing.
+    pub fn begin_profile(&mut self) {
+        self.given_up.clear();
+        if !std::mem::take(&mut self.symbols_only).is_empty() {
+            self.worker = None;
+        }
+        self.worker.iter().for_each(|worker| _ = worker.jobs.send(Vec::new()));
     }
 
     pub fn backlog(&self) -> usize {
@@ -223,20 +235,30 @@ fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, symbols_only: &FxHa
     let storage = Storage::default();
     let mut namers = FxHashMap::default();
     let mut optimization = FxHashMap::default();
-    let mut stamped = FxHashSet::default();
-    for Job { module, subject, .. } in jobs.iter().flatten() {
+    let stamped = RefCell::new(FxHashSet::default());
+    let batches = jobs.iter().inspect(|batch| {
+        if batch.is_empty() {
+            stamped.borrow_mut().clear();
+        }
+    });
+    for Job { module, subject, .. } in batches.flatten() {
         let answer = match subject {
             Subject::Binary { binary, address, unwind_range } => {
                 let depth = if symbols_only.contains(&module) { Depth::Symbols } else { Depth::DebugInfo };
-                let namer = namers.entry(module).or_insert_with(|| Namer::new(binary.clone(), depth, &storage));
+                let namer =
+                    namers.entry(Arc::as_ptr(&binary)).or_insert_with(|| Namer::new(binary.clone(), depth, &storage));
                 let mut frames = namer.frames(address, unwind_range.as_ref());
                 if let Some(outermost) = frames.last_mut().filter(|frame| frame.is_unoptimized.is_none()) {
-                    let check = optimization.entry(module).or_insert_with(|| OptimizationCheck::new(binary.clone()));
+                    let check = optimization
+                        .entry(Arc::as_ptr(&binary))
+                        .or_insert_with(|| OptimizationCheck::new(binary.clone()));
                     outermost.is_unoptimized = Some(check.is_unoptimized(address));
                 }
                 let paths = frames.iter().filter_map(|frame| Some(frame.executing.as_ref()?.file.clone()));
-                let sources =
-                    paths.filter(|path| stamped.insert(path.clone())).filter_map(|path| stamp(path, &binary)).collect();
+                let sources = paths
+                    .filter(|path| stamped.borrow_mut().insert(path.clone()))
+                    .filter_map(|path| stamp(path, &binary))
+                    .collect();
                 Answer::Frames(frames, sources)
             }
             Subject::Kernel(address) => {

@@ -15,20 +15,24 @@ pub trait Sink: Send + 'static {
 
 /// Writes a file, and keeps the profile in memory for the summary.
 pub struct FileSink<W> {
-    writer: Writer<W>,
+    writer: io::Result<Writer<W>>,
     profile: Profile,
-    error: Option<io::Error>,
 }
 
 impl<W: Write> FileSink<W> {
     pub fn new(output: W) -> io::Result<Self> {
-        Ok(Self { writer: Writer::new(output)?, profile: Profile::default(), error: None })
+        Ok(Self { writer: Ok(Writer::new(output)?), profile: Profile::default() })
+    }
+
+    /// For a profile whose file couldn't be made.
+    pub fn failed(error: io::Error) -> Self {
+        Self { writer: Err(error), profile: Profile::default() }
     }
 
     /// The whole profile, and why the file stops short of it if it does.
     pub fn finish(mut self) -> (Profile, Option<io::Error>) {
         self.profile.finish();
-        (self.profile, self.error)
+        (self.profile, self.writer.err())
     }
 }
 
@@ -36,15 +40,18 @@ impl<W: Write + Send + 'static> Sink for FileSink<W> {
     const MAY_START_OVER: bool = false;
 
     fn take(&mut self, chunk: Chunk) -> io::Result<()> {
-        match self.error.is_none().then(|| self.writer.append(&chunk)) {
-            Some(Err(error)) if chunk.header.is_some() => return Err(error),
-            Some(Err(error)) => self.error = Some(error),
-            _ => {}
+        let (is_first, written) =
+            (chunk.header.is_some(), self.writer.as_mut().map_or(Ok(()), |writer| writer.append(&chunk)));
+        let added = self.profile.add(chunk, |sample, _| Some(Sample { cpu: 0, ..sample }));
+        let Err(error) = written.and(added.map_err(|_| io::Error::other("the recorder made an inconsistent chunk")))
+        else {
+            return Ok(());
+        };
+        let copy = error.raw_os_error().map_or_else(|| error.kind().into(), io::Error::from_raw_os_error);
+        if self.writer.is_ok() {
+            self.writer = Err(error);
         }
-        if self.profile.add(chunk, |sample, _| Some(Sample { cpu: 0, ..sample })).is_err() {
-            self.error.get_or_insert(io::Error::other("the recorder made an inconsistent chunk"));
-        }
-        Ok(())
+        if is_first { Err(copy) } else { Ok(()) }
     }
 }
 

@@ -32,6 +32,8 @@ pub mod kind {
     pub const END: u8 = 0;
     pub const BEGIN: u8 = 1;
     pub const BEGIN_CLIPPED: u8 = 2;
+    /// Added to any of those in a thread's first mark from a program or a library.
+    pub const FIRST: u8 = 4;
 }
 
 pub fn lap(ticket: u32) -> u32 {

@@ -83,7 +83,7 @@ impl Connection {
         let is_awaited = if name.is_some() { self.is_listed(clipped) } else { AWAITED.get() & 1 == 1 };
         AWAITED.set(if name.is_some() { AWAITED.get() << 1 | u64::from(is_awaited) } else { AWAITED.get() >> 1 });
         let is_awaited = is_awaited || log.awaits_all.load(Relaxed) != 0;
-        let tid = self.thread_id();
+        let (tid, is_first) = self.thread_id();
         let Some(ticket) = self.claim_entry() else { return };
         let entry = log.entry(ticket);
         entry.name.iter().zip(clipped).for_each(|(stored, &byte)| stored.store(byte, Relaxed));
@@ -92,7 +92,7 @@ impl Connection {
             Some(name) if name.len() > LONGEST_NAME => kind::BEGIN_CLIPPED,
             Some(_) => kind::BEGIN,
         };
-        entry.kind.store(kind, Relaxed);
+        entry.kind.store(kind | if is_first { kind::FIRST } else { 0 }, Relaxed);
         entry.length.store(clipped.len() as u8, Relaxed);
         entry.tid.store(tid, Relaxed);
         entry.time.store(system::monotonic_ns(), Relaxed);
@@ -112,7 +112,8 @@ impl Connection {
             .any(|listed| listed.iter().map(|byte| byte.load(Relaxed)).eq(name.iter().copied()))
     }
 
-    fn thread_id(&self) -> u32 {
+    /// Also says whether this is its first mark.
+    fn thread_id(&self) -> (u32, bool) {
         if self.pid.load(SeqCst) == 0 {
             // The whole log is mapped at once, so that no region pays for its pages.
             if !system::populate(&self.log) {
@@ -121,10 +122,11 @@ impl Connection {
             self.pid.store(std::process::id(), SeqCst);
         }
         let pid = self.pid.load(SeqCst);
-        if IDS.get().0 != pid {
+        let is_first = IDS.get().0 != pid;
+        if is_first {
             IDS.set((pid, system::thread_id()));
         }
-        IDS.get().1
+        (IDS.get().1, is_first)
     }
 
     /// Gives its ticket, unless the log was closed meanwhile.

@@ -15,6 +15,8 @@ pub struct Schedule {
     pub duration: Option<Duration>,
     pub paused: bool,
     pub wait_all: bool,
+    /// How often the profile is closed, and another begun.
+    pub rotation: Option<Duration>,
 }
 
 impl Schedule {

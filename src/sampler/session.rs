@@ -156,9 +156,21 @@ impl<'a, O: Observer> Session<'a, O> {
         let ends = schedule.duration.map_or(Duration::MAX, |duration| begins.saturating_add(duration));
         let (mut paused, mut sampling) = (schedule.paused, schedule.samples_from_exec());
         let (mut sampled, mut lingering, mut totals_due) = (sampling, false, TOTALS_INTERVAL);
+        // Rotations stay on their grid, and none comes so close to the end that it would leave a sliver.
+        let rotation_after = |time: Duration| {
+            let due = |interval: Duration| {
+                let due = begins.saturating_add(
+                    interval.mul_f64(time.saturating_sub(begins).div_duration_f64(interval).floor() + 1.0),
+                );
+                Some(due).filter(|due| due.saturating_add(interval / 10) < ends)
+            };
+            schedule.rotation.and_then(due).unwrap_or(Duration::MAX)
+        };
+        let mut rotation_due = rotation_after(Duration::ZERO);
         let is_all_gone = loop {
             let elapsed = started.elapsed();
-            let turn = self.turn(if elapsed < begins { begins } else { ends }.saturating_sub(elapsed));
+            let turn =
+                self.turn(if elapsed < begins { begins } else { ends.min(rotation_due) }.saturating_sub(elapsed));
             paused ^= turn.requests.toggle;
             let (elapsed, target_ended) = (started.elapsed(), self.target_has_ended());
             let is_batch_due = self.batching.until_due().is_zero();
@@ -189,6 +201,10 @@ impl<'a, O: Observer> Session<'a, O> {
             self.regions.iter_mut().for_each(Regions::release);
             if turn.requests.toggle {
                 self.observer.status(if paused { Status::Paused } else { Status::Resumed });
+            }
+            if elapsed >= rotation_due {
+                rotation_due = rotation_after(elapsed + Duration::from_micros(1));
+                self.rotate(sampling);
             }
             if elapsed >= totals_due {
                 totals_due = elapsed + TOTALS_INTERVAL;
@@ -340,6 +356,19 @@ impl<'a, O: Observer> Session<'a, O> {
         if let Some(tracer) = &mut self.tracer {
             tracer.set_sampling(is_sampling);
             self.until_next_look = Duration::ZERO;
+        }
+    }
+
+    fn rotate(&mut self, is_sampling: bool) {
+        // The waits that go on are ended in this profile, and sampled anew for the next.
+        let restarts = is_sampling && self.plan.is_wall();
+        if restarts {
+            self.set_sampling(false);
+        }
+        self.push_totals();
+        self.order.push(Record { time: now(), body: Body::Rotate });
+        if restarts {
+            self.set_sampling(true);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::counter::group::{self, Options};
 use crate::counter::{Count, Counter, Descriptor, Error, Place, Request, Start};
@@ -99,19 +99,30 @@ fn read((counter, run_times): &(Counter, RunTimes)) -> Result<Count, Error> {
 pub struct Meter {
     counters: Vec<Result<(Counter, RunTimes), Missing>>,
     labels: Vec<Label>,
+    ends_at_exec: bool,
 }
 
 /// A reading of all counters, in the order of [`Meter::labels`].
 pub type Snapshot = Vec<Result<Count, Missing>>;
 
 impl Meter {
+    /// Its counters stop when their thread calls exec, if the kernel can do that.
+    pub fn until_exec() -> Self {
+        static CAN: LazyLock<bool> = LazyLock::new(|| {
+            Request { ends_at_exec: true, ..Request::new(Encoding::DUMMY, Levels::USER) }
+                .open(&Place::THIS_THREAD, None)
+                .is_ok()
+        });
+        Self { ends_at_exec: *CAN, ..Self::default() }
+    }
+
     pub fn add(&mut self, groups: &[Vec<Event>], subtotal: &Subtotal, start: Start) -> Result<(), Error> {
         let (mut next_event, mut dummies) = (0, BTreeMap::new());
         for events in groups {
             let members = match group::open(
                 events,
                 &subtotal.places,
-                Options { inherit: subtotal.inherit, start, ..Options::default() },
+                Options { inherit: subtotal.inherit, start, ends_at_exec: self.ends_at_exec, ..Options::default() },
             ) {
                 Ok(members) => members.into_iter().map(|member| member.map_err(Missing::from_error)).collect(),
                 Err(error) => {

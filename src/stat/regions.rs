@@ -1,6 +1,7 @@
 //! Counts each region's events exactly: a thread sleeps at each of its marks while its own counters are read.
 
 use std::collections::hash_map::Entry;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -61,6 +62,7 @@ pub fn regions_since(later: &ByRegion, earlier: &ByRegion) -> ByRegion {
 }
 
 struct Thread {
+    identity: Identity,
     meter: Meter,
     last: Snapshot,
     regions: ThreadRegions,
@@ -170,9 +172,10 @@ impl Accounts {
         if !self.only.is_empty() && !self.only.contains(&mark.tid) {
             return;
         }
-        if !self.charge(mark.tid, true) {
+        if mark.may_be_new && self.threads.get(&mark.tid).is_some_and(|known| known.identity != identity(mark.tid)) {
             self.end_thread(mark.tid);
         }
+        self.charge(mark.tid, true);
         if self.threads.len() >= self.next_sweep {
             self.sweep();
         }
@@ -193,21 +196,15 @@ impl Accounts {
         }
     }
 
-    /// Adds what the thread has done since its last reading to the region that it is in. Returns false if those counters
-    /// are of an earlier thread with this id.
-    fn charge(&mut self, tid: u32, is_at_mark: bool) -> bool {
-        let Some(thread) = self.threads.get_mut(&tid) else { return true };
+    /// Adds what the thread has done since its last reading to the region that it is in.
+    fn charge(&mut self, tid: u32, is_at_mark: bool) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
         let switches = if is_at_mark { &self.switches[..] } else { &[] };
         let now = match read_when_asleep(&thread.meter, switches) {
             Ok(now) => now,
-            Err(error) => {
-                self.failure = Some(error);
-                return true;
-            }
+            Err(error) => return self.failure = Some(error),
         };
         let mut counts = difference(&now, &thread.last);
-        let has_run = counts.iter().all(Result::is_err)
-            || counts.iter().flatten().any(|count| count.reading.enabled_ns > 0 || count.reading.is_evicted);
         // The sleep at this mark is none of the program's.
         for &index in switches {
             counts[index].iter_mut().for_each(|count| count.reading.value = count.reading.value.saturating_sub(1));
@@ -216,7 +213,6 @@ impl Accounts {
             self.own.entry(nest).or_default().add(&counts, is_at_mark.into());
         }
         thread.last = now;
-        has_run
     }
 
     fn end_thread(&mut self, tid: u32) {
@@ -233,7 +229,7 @@ impl Accounts {
 
 impl Thread {
     fn open(tid: u32, groups: &[Vec<Event>], switches: &[usize], is_attached: bool) -> Result<Self, Error> {
-        let mut meter = Meter::default();
+        let mut meter = Meter::until_exec();
         meter.add(
             groups,
             &Subtotal { scope: String::new(), places: vec![Place::task(tid)], inherit: false },
@@ -244,8 +240,18 @@ impl Thread {
         }
         let is_forked = host::process_of(tid) == Some(tid) && host::stat(tid).is_some_and(|stat| stat.is_copy);
         let regions = if is_attached || is_forked { ThreadRegions::joined_late() } else { ThreadRegions::default() };
-        Ok(Self { last: read_when_asleep(&meter, switches)?, meter, regions })
+        Ok(Self { last: read_when_asleep(&meter, switches)?, meter, regions, identity: identity(tid) })
     }
+}
+
+/// When a thread began, where its process's stack does, and its program. One of them changes with a new thread or an exec.
+type Identity = (Option<(u64, u64)>, Option<PathBuf>);
+
+fn identity(tid: u32) -> Identity {
+    (
+        host::stat(tid).map(|stat| (stat.started_ns, stat.stack_top)),
+        std::fs::read_link(host::task_path(tid, "exe")).ok(),
+    )
 }
 
 /// A thread that has made its mark may not have left its CPU yet. Once it has, its counters' time stands still, and its

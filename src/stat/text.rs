@@ -102,7 +102,10 @@ fn gaps(row: &Row<'_>, figures: &Figures) -> Vec<String> {
     let kernel = lacks_kernel.then(|| "counted in user mode only, since the kernel is off limits".into());
     let types = figures.core_types.join(" and ");
     let cores = lacks_cores.then(|| format!("counted only on {types}, and work on other cores is missing"));
-    kernel.into_iter().chain(cores).collect()
+    let is_one_mode = row.event.modifiers.levels.is_some_and(|levels| !(levels.user && levels.kernel));
+    let clock = (is_one_mode && row.event.is_clock())
+        .then(|| "a clock counts user and kernel time alike, whatever :u or :k says".into());
+    kernel.into_iter().chain(clock).chain(cores).collect()
 }
 
 /// Each reason once, with the events that it concerns.

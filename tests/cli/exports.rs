@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::harness::{Scratch, assert_contains};
 use crate::recorded::Recorded;
+use crate::server::Pprof;
 
 /// The figures of each row of a table, by the name at its end.
 pub fn rows(table: &str) -> BTreeMap<String, Vec<f64>> {
@@ -80,9 +81,46 @@ fn pprof_gives_our_figures_lines_and_threads() {
     }
     assert!(rows(&pprof("-top -lines")).keys().any(|name| name.starts_with("inlined ") && name.ends_with("chain.c:6")));
     let clock = recorded.json["events"][1]["weight"].as_u64().unwrap();
-    assert_contains(&pprof("-top -sample_index=cpu-clock:u -unit=ns"), &format!(" of {clock}"));
+    assert_contains(&pprof("-top -sample_index=cpu -unit=ns"), &format!(" of {clock}"));
     let threads = rows(&pprof("-top -tagfocus=thread=chain"));
     assert!(threads.contains_key("leaf") && !threads.contains_key("large"), "{threads:?}");
+}
+
+#[test]
+fn servers_take_our_pprof() {
+    let scratch = Scratch::after(
+        "gcc -O2 -shared -fPIC -DPAGES=500 '-DENTRY=__attribute__((constructor)) entry' $F/twin.c -o libtwin.so
+         gcc -O2 $F/chain.c -Wl,--no-as-needed ./libtwin.so -o chain",
+    );
+    for (flags, types) in [("-e cpu-clock:u,page-faults:u", "cpu page_faults_u"), ("--wall", "wall")] {
+        scratch.sh(&format!("pmcprof run {flags} ./chain; pmcprof report --format pprof -o ours.pb.gz"));
+        let pprof = Pprof::checked(&std::fs::read(scratch.path("ours.pb.gz")).unwrap());
+        assert!(pprof.types.join(" ") == types && pprof.mappings[0].ends_with("/chain"), "{pprof:?}");
+    }
+}
+
+#[test]
+fn firefox_gets_places_and_shows_the_threads_that_matter() {
+    let scratch = Scratch::with("chain");
+    scratch.faults("./chain");
+    let profile = scratch.json("pmcprof report --format firefox");
+    let thread = &profile["threads"][0];
+    let column = |table: &str, name: &str| thread[table][name].as_array().unwrap();
+    let number = |value: &serde_json::Value| value.as_u64().unwrap() as usize;
+    let text = |index| thread["stringArray"][number(index)].as_str().unwrap();
+    let function = column("funcTable", "name").iter().position(|name| text(name) == "inlined").unwrap();
+    let library = &column("resourceTable", "lib")[number(&column("funcTable", "resource")[function])];
+    assert_eq!(profile["libs"][number(library)]["name"], "chain");
+    assert!(text(&column("funcTable", "fileName")[function]).ends_with("/chain.c"));
+    let mut frames = column("frameTable", "func").iter().zip(column("frameTable", "line"));
+    assert!(frames.any(|(own, line)| number(own) == function && line == 6), "{thread}");
+    assert!(thread["samples"]["threadCPUDelta"].is_null());
+
+    scratch.sh("pmcprof run --wall sh -c 'sleep 0.3; true'");
+    assert_eq!(
+        scratch.json("pmcprof report --format firefox")["meta"]["initialVisibleThreads"].as_array().unwrap().len(),
+        2
+    );
 }
 
 #[test]

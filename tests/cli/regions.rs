@@ -41,6 +41,7 @@ fn a_function_that_regions_share_is_split_exactly() {
     assert!(!summary.contains("pair up"), "{summary}");
     assert_eq!(touched(&scratch, ""), PHASES);
     assert_eq!(touched(&scratch, "--region solve"), "solve 20, step 10");
+    assert_eq!(touched(&scratch, "--region '[none]'"), "[none] 8");
     assert_eq!(touched(&scratch, "--region step --region parse pmcprof.out pmcprof.out"), "parse 60, step 20");
     // The marks bring no fault of their own into a region.
     assert_eq!(scratch.sh("pmcprof report --format folded --region parse").stdout.lines().count(), 1);
@@ -100,12 +101,32 @@ fn no_mark_is_lost_in_a_flood_from_threads_and_signal_handlers() {
 }
 
 #[test]
+fn stat_keeps_count_through_signal_handlers_and_an_exec() {
+    let scratch = Scratch::with("regions");
+    let report = stat(&scratch, "./regions interrupted");
+    assert!(!report["notes"].to_string().contains("pair up"), "{report}");
+    // A handler's first frame may take a new page of the stack.
+    let work = report["counts"].as_array().unwrap().iter().find(|row| row["scope"] == "work").unwrap();
+    assert!(work["entries"] == 2000 && (2000..2004).contains(&work["value"].as_u64().unwrap()), "{report}");
+    assert_contains(&counts(&stat(&scratch, "./regions exec")), "/1, parse 30/1, solve 30/1, step 10/5");
+}
+
+#[test]
+fn a_region_that_one_side_lacks_is_no_improvement() {
+    let scratch = Scratch::after("gcc -O2 $F/regions.c -o marked; gcc -O2 -DPMCPROF_NO_REGIONS $F/regions.c -o plain");
+    scratch.sh(&format!("pmcprof run {EACH_FAULT} ./marked; pmcprof run {EACH_FAULT} ./plain"));
+    let refused = scratch.try_sh("pmcprof diff --region solve --fail-above 5");
+    assert_eq!(refused.code, Some(2));
+    assert_contains(&refused.stderr, "the new profile has no sample in that --region");
+}
+
+#[test]
 fn marks_that_do_not_pair_up_get_a_note() {
     let scratch = Scratch::with("regions");
     let recorded = scratch.record(&format!("{EACH_FAULT} ./regions unpaired"));
     assert_eq!(touched(&scratch, ""), "[none] 1, forgotten 9");
     for notes in [&recorded.json["notes"], &stat(&scratch, "./regions unpaired")["notes"]] {
-        assert_contains(&notes.to_string(), "ended inside the region 'forgotten'");
+        assert_contains(&notes.to_string(), "inside the region 'forgotten'");
         assert_contains(&notes.to_string(), "1 end came with no region open");
     }
 }

@@ -247,19 +247,21 @@ static inline int pmcprof_is_awaited_(const struct pmcprof_log_ *log, const char
 
 /* `name` is NULL for an end. */
 static inline void pmcprof_write_(struct pmcprof_log_ *log, const char *name) {
-    enum { FREE, WRITING, READY, AWAITED, END = 0, BEGIN, BEGIN_CLIPPED, ENTRIES_PER_BELL = 2048 };
+    enum { FREE, WRITING, READY, AWAITED, END = 0, BEGIN, BEGIN_CLIPPED, FIRST = 4, ENTRIES_PER_BELL = 2048 };
     struct pmcprof_thread_ *thread = &pmcprof_thread_v1_;
     uint32_t *pid = PMCPROF_LOAD_(pmcprof_process_v1_.pid), ticket, tail, lap, expected;
     uint64_t is_awaited = name ? (uint64_t)pmcprof_is_awaited_(log, name) : thread->awaited & 1;
     struct pmcprof_entry_ *entry;
     long time[2] = {0, 0};
     size_t length = 0;
+    int first = 0;
     thread->awaited = name ? thread->awaited << 1 | is_awaited : thread->awaited >> 1;
     is_awaited |= log->awaits_all;
     if (!PMCPROF_LOAD_(*pid)) pmcprof_start_process_(log, pid);
     if (thread->pid != PMCPROF_LOAD_(*pid)) {
         thread->tid = (uint32_t)pmcprof_syscall_(SYS_gettid);
         thread->pid = PMCPROF_LOAD_(*pid);
+        first = FIRST;
     }
     do {
         ticket = __atomic_fetch_add(&log->head, 1, __ATOMIC_SEQ_CST);
@@ -269,7 +271,7 @@ static inline void pmcprof_write_(struct pmcprof_log_ *log, const char *name) {
         expected = lap = ticket / PMCPROF_ENTRIES_ << 2;
     } while (!PMCPROF_SWAP_IF_(entry->state, expected, lap | WRITING));
     for (; name && name[length] && length < sizeof entry->name; length++) entry->name[length] = name[length];
-    entry->kind = (uint8_t)(!name ? END : name[length] ? BEGIN_CLIPPED : BEGIN);
+    entry->kind = (uint8_t)(first | (!name ? END : name[length] ? BEGIN_CLIPPED : BEGIN));
     entry->length = (uint8_t)length;
     entry->tid = thread->tid;
     pmcprof_clock_gettime_(1, time);

@@ -12,7 +12,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{self, Table, TableState};
 
 use super::Args;
-use crate::cli::output::{PRIVATE, PendingFile, reason};
+use crate::cli::output::{Committed, PRIVATE, PendingFile, reason};
 use crate::profile::{Chunk, EventId, ModuleId};
 use crate::report::analysis::live::Live;
 use crate::report::format::top::{Row, Snapshot, snapshot};
@@ -137,8 +137,11 @@ impl Screen {
         let saved = PendingFile::create(&args.output, PRIVATE)
             .and_then(|pending| self.live.save(&pending.file).and_then(|()| pending.commit_keeping_old()));
         let name = args.output.display();
-        self.message =
-            saved.map_or_else(|error| format!("cannot write {name}: {}", reason(&error)), |()| format!("saved {name}"));
+        self.message = match saved {
+            Ok(Committed::AsNamed) => format!("saved {name}"),
+            Ok(Committed::Beside(path)) => format!("{name} is being recorded; saved {}", path.display()),
+            Err(error) => format!("cannot write {name}: {}", reason(&error)),
+        };
     }
 
     fn draw(&mut self, frame: &mut Frame<'_>) {

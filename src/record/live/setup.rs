@@ -85,6 +85,16 @@ impl Setup {
         Ok(Self { plan, rings, cycles, regions, target, calls })
     }
 
+    /// The program that is launched or, where that is what is watched, the first running process.
+    pub fn pid(&self) -> Option<u32> {
+        self.plan
+            .watch
+            .scope
+            .running_processes()
+            .and_then(|pids| pids.first().copied())
+            .or(self.target.as_ref().map(Target::pid))
+    }
+
     /// Whether every thread is traced although the user didn't ask for that.
     pub fn is_fallback(&self, request: &Request) -> bool {
         matches!(request.choice, Choice::Events(_, Via::Auto)) && !self.plan.uses_rings()
@@ -97,6 +107,7 @@ impl Setup {
         }
         let mut header = header(request.words.clone(), &self.plan);
         header.is_partly_paused = !request.schedule.samples_from_exec();
+        header.is_rotated = request.schedule.rotation.is_some();
         header.events.extend(request.counted.iter().flat_map(Counting::events));
         Settings {
             header,
@@ -161,7 +172,7 @@ fn header(mut command: Vec<String>, plan: &Plan) -> Header {
         started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         architecture: std::env::consts::ARCH.into(),
         recorder: concat!("pmcprof ", env!("CARGO_PKG_VERSION")).into(),
-        is_partly_paused: false,
         covers_whole_cpus: matches!(plan.watch.scope, Scope::Everything),
+        ..Header::default()
     }
 }

@@ -27,7 +27,7 @@ pub fn notes(view: &View<'_>, notable: f64) -> Vec<String> {
         total += tally.weight as f64;
         let Some(location) = outermost[key.stack].filter(|_| profile.stacks[key.stack].is_cut) else { continue };
         // The recorder's own note explains these.
-        if profile.locations[location].cut_reason == CutReason::NotSeen {
+        if matches!(profile.locations[location].cut_reason, CutReason::NotSeen | CutReason::NotRecorded) {
             continue;
         }
         cut += tally.weight as f64;
@@ -47,15 +47,27 @@ pub fn notes(view: &View<'_>, notable: f64) -> Vec<String> {
         let (name, function) = (module.name(), view.name(Item::Function(function)));
         Some(format!(
             "{percent:.0}% of stacks are cut in {name},{how_many} at {function}{}",
-            advice(module.kind(), reason)
+            if profile.header.import.is_some() { advice_for_perf(reason) } else { advice(module.kind(), reason) }
         ))
     };
     causes.into_iter().enumerate().take(MOST_NOTES).filter(matters).filter_map(describe).collect()
 }
 
+fn advice_for_perf(reason: CutReason) -> &'static str {
+    match reason {
+        CutReason::TooDeep | CutReason::OtherMemory | CutReason::NoStack => {
+            ": perf copied too little of them; record with --call-graph dwarf,65528, or with `pmcprof run`"
+        }
+        CutReason::ChainEnded => {
+            ": perf's list of callers ends there; record with --call-graph dwarf, or with `pmcprof run`"
+        }
+        _ => "",
+    }
+}
+
 fn advice(kind: ModuleKind, reason: CutReason) -> &'static str {
     match (kind, reason) {
-        (_, CutReason::Unknown | CutReason::NotSeen) => "",
+        (_, CutReason::Unknown | CutReason::NotSeen | CutReason::ChainEnded | CutReason::NotRecorded) => "",
         (_, CutReason::Unreadable) => ": the process can't be read; run pmcprof as root, or with CAP_SYS_PTRACE",
         (ModuleKind::Unknown, _) => ": its mapping was missed; raise `ulimit -l`, or try --via signal",
         (_, CutReason::TooDeep) => ": they are deeper than what was copied; try --via signal",

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use regex_lite::{Regex, RegexBuilder};
 
-use super::calls;
 use super::text::quoted;
+use super::{calls, groups};
 use crate::profile::{FunctionId, Note, NoteKind, Profile, Table, TallyKey, Thread, folded_names, regions, search};
 
 /// A regular expression for function names. A name that is typed in full matches too, brackets and all.
@@ -69,7 +69,7 @@ impl Filter {
         let known = if self.regions.len() > 1 { profile.region_names() } else { Vec::new() };
         // The test below speaks only if all of them match nothing.
         if self.regions.iter().any(|name| known.contains(&name.as_str())) {
-            let unknown = self.regions.iter().filter(|name| !known.contains(&name.as_str()));
+            let unknown = self.regions.iter().filter(|name| *name != groups::NONE && !known.contains(&name.as_str()));
             notes.extend(
                 unknown.map(|name| {
                     format!("--region {} matches no sample; {}", quoted(name), regions::advice(name, &known))
@@ -155,7 +155,9 @@ pub fn advice(profile: &Profile, Pattern(regex): &Pattern) -> String {
 /// Matches the samples in any of these regions, also from a region inside it.
 fn by_region(profile: &Profile, wanted: &[String]) -> Option<Test<'static>> {
     let (first, known) = (wanted.first()?, profile.region_names());
-    let is_inside = |labels| profile.regions(labels).any(|name| wanted.iter().any(|wanted| wanted == name));
+    let outside = |labels| profile.regions(labels).next().is_none().then_some(groups::NONE);
+    let is_inside =
+        |labels| profile.regions(labels).chain(outside(labels)).any(|name| wanted.iter().any(|wanted| wanted == name));
     let label_sets: Table<_, _> = profile.label_sets.ids().map(is_inside).collect();
     Some(Test {
         flag: wanted.iter().map(|name| format!("--region {}", quoted(name))).collect::<Vec<_>>().join(" "),

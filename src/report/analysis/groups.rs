@@ -1,4 +1,4 @@
-//! Splits a profile by process, thread, CPU, module or label.
+//! Splits a profile by process, thread, CPU, module, rank, host or label.
 
 use rustc_hash::FxHashMap;
 
@@ -6,12 +6,17 @@ use super::calls;
 use super::text::printable;
 use crate::profile::{EventId, Note, NoteKind, Profile, RunId, StackId, Tally, TallyKey, regions};
 
+/// The key of the samples that have no rank or no such label.
+pub const NONE: &str = "[none]";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum By {
     Process,
     Thread,
     Cpu,
     Module,
+    Rank,
+    Host,
     /// The value of the label with this key.
     Label(&'static str),
 }
@@ -25,17 +30,25 @@ pub struct Group {
 
 /// Takes out what can't be split this way, and says so.
 pub fn prepare(profile: &mut Profile, by: Option<By>) {
+    if by == Some(By::Rank) && profile.runs.iter().all(|run| run.rank().is_none()) {
+        let text =
+            "no file is of a parallel job; put pmcprof after the launcher, as in `mpirun -n 4 pmcprof run ./prog`";
+        profile.notes.insert(0, Note::new(NoteKind::Filter, text));
+    }
     if by != Some(By::REGION) {
         return;
     }
     if profile.region_names().is_empty() {
-        let text = format!("no sample is in a region; {}, and give --by region to `run -p` too", regions::NONE_MARKED);
+        let text = format!(
+            "no sample is in a region: none lasted until a sample, `run -p` lacked --by region, or there are none; {}",
+            regions::NONE_MARKED
+        );
         profile.notes.insert(0, Note::new(NoteKind::Filter, text));
     }
     calls::leave_out(profile, |event| !event.is_sampled(), "they aren't counted by region");
 }
 
-/// Groups come heaviest in `event` first, except that CPUs come in order.
+/// Groups come heaviest in `event` first, except that CPUs and ranks come in order.
 /// Without `by`, processes of one name are one group.
 pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
     let mut tallies: Vec<_> = profile.tallies.iter().map(|(&key, &tally)| (key, tally)).collect();
@@ -47,7 +60,7 @@ pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
     };
     // A thread or a process that changes its name stays one group, under its last name.
     let mut groups: Vec<Group> = Vec::new();
-    let mut positions = FxHashMap::default();
+    let (mut positions, is_numbered) = (FxHashMap::default(), matches!(by, Some(By::Cpu | By::Rank)));
     for (key, tally) in tallies {
         let thread = &profile.threads[key.thread];
         let (name, number) = match by {
@@ -56,10 +69,12 @@ pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
             Some(By::Thread) => (thread.name.as_str(), Some(thread.tid)),
             Some(By::Cpu) => ("", Some(key.cpu)),
             Some(By::Module) => (module(key.stack), None),
-            Some(By::Label(label)) => (profile.label(key.labels, label).unwrap_or("[none]"), None),
+            Some(By::Rank) => (NONE, profile.runs[thread.run].rank()),
+            Some(By::Host) => (profile.runs[thread.run].host().unwrap_or("[unknown]"), None),
+            Some(By::Label(label)) => (profile.label(key.labels, label).unwrap_or(NONE), None),
         };
         // The same id in another run is another task.
-        let run = if by == Some(By::Cpu) { RunId(0) } else { thread.run };
+        let run = if is_numbered { RunId(0) } else { thread.run };
         let position = *positions.entry(number.map(|number| (run, number)).ok_or(name)).or_insert(groups.len());
         if position == groups.len() {
             groups.push(Group { key: String::new(), tallies: Vec::new() });
@@ -67,7 +82,7 @@ pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
         let group = &mut groups[position];
         if group.tallies.last().is_none_or(|(last, _)| last.thread != key.thread) {
             group.key = match number {
-                Some(cpu) if by == Some(By::Cpu) => cpu.to_string(),
+                Some(number) if is_numbered => number.to_string(),
                 Some(id) => format!("{name} ({id})"),
                 None => name.into(),
             };
@@ -79,14 +94,14 @@ pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
         of_event.map(|&(_, tally)| tally).sum::<Tally>().weight
     };
     groups.sort_by_cached_key(|group| {
-        if by == Some(By::Cpu) { group.tallies[0].0.cpu.into() } else { u64::MAX - weight(group) }
+        if is_numbered { group.key.parse().unwrap_or(u64::MAX) } else { u64::MAX - weight(group) }
     });
     groups
 }
 
 impl By {
     /// The values of `--by`. To group by a kind of label, add its key here.
-    pub const NAMES: &[&str] = &["process", "thread", "cpu", "module", regions::INNERMOST];
+    pub const NAMES: &[&str] = &["process", "thread", "cpu", "module", regions::INNERMOST, "rank", "host"];
     pub const REGION: Self = Self::Label(regions::INNERMOST);
 
     pub fn named(name: &'static str) -> Self {
@@ -95,6 +110,8 @@ impl By {
             "thread" => Self::Thread,
             "cpu" => Self::Cpu,
             "module" => Self::Module,
+            "rank" => Self::Rank,
+            "host" => Self::Host,
             key => Self::Label(key),
         }
     }
@@ -106,6 +123,8 @@ impl By {
             Self::Thread => "Thread",
             Self::Cpu => "CPU",
             Self::Module => "Module",
+            Self::Rank => "Rank",
+            Self::Host => "Host",
             Self::Label(label) => &label
                 .char_indices()
                 .map(|(at, c)| if at == 0 { c.to_ascii_uppercase() } else { c })
@@ -126,7 +145,7 @@ mod tests {
         let (mut builder, _) = builder();
         let thread = builder.add_thread(Thread::default());
         for &(region, weight) in samples {
-            let labels = [("region", region), ("host", "a")];
+            let labels = [("region", region), ("zone", "a")];
             let labels = builder.label_set(if region.is_empty() { &[] } else { &labels });
             builder.add_sample(Sample { thread, labels, weight, ..Sample::default() });
         }
@@ -150,6 +169,6 @@ mod tests {
         let sum = Sum::of(vec![first, second], Purpose::Adding).unwrap().profile;
         let regions = ["Region solve: 210", "Region [none]: 105", "Region print: 7", "Region parse: 3"];
         assert_eq!(weights(&sum, "region"), regions);
-        assert_eq!(weights(&sum, "host"), ["Host a: 220", "Host [none]: 105"]);
+        assert_eq!(weights(&sum, "zone"), ["Zone a: 220", "Zone [none]: 105"]);
     }
 }

@@ -24,6 +24,7 @@ pub mod notes;
 pub mod own_costs;
 pub mod ownership;
 pub mod phases;
+pub mod ranks;
 pub mod ratios;
 mod recursion;
 pub mod reshape;

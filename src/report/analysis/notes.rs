@@ -38,6 +38,7 @@ const CHECKS: [(NoteKind, Check); 9] = [
 pub fn all(view: &View<'_>) -> Vec<Note> {
     let profile = view.profile;
     let mut notes: Vec<_> = filters(view).into_iter().map(|text| Note::new(NoteKind::Filter, text)).collect();
+    notes.extend(super::ranks::notes(profile).into_iter().map(|text| Note::new(NoteKind::Coverage, text)));
     for event in view.measured_events() {
         let subject = Subject { profile, event: profile.event(event), summary: &profile.summaries[event] };
         let name = &subject.event.name;
@@ -256,6 +257,8 @@ fn missing_names(view: &View<'_>) -> Option<String> {
                 "{name} has no debug info, so inlined functions are hidden; use `cargo pmcprof`, or {cargo}"
             ));
         }
+        // The importer's own notes say why.
+        _ if profile.header.import.is_some() && module.build_id.is_empty() => return None,
         ModuleKind::File if module.built_by_rustc => format!("{cargo}, and remove any strip setting"),
         ModuleKind::File if name == "[vdso]" => return None,
         ModuleKind::File if module.path.starts_with("/usr/") || module.path.starts_with("/lib") => {

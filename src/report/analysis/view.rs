@@ -12,6 +12,7 @@ use super::costs::{self, Cost, OtherEvent};
 use super::groups::{self, By, Group};
 use super::names::FunctionNames;
 use super::ownership;
+use super::ranks::Ranks;
 use super::text::{printable, share};
 use crate::profile::{EventId, EventInfo, Frame, FunctionId, Profile, Table, Tally, TallyKey, last_parts, name_parts};
 
@@ -44,6 +45,7 @@ pub struct View<'a> {
     pub names: Rc<FunctionNames>,
     cache: Rc<RefCell<NodeCache>>,
     own_functions: Rc<OnceCell<Table<FunctionId, bool>>>,
+    ranks: OnceCell<Option<Ranks>>,
     pub groups: Vec<Group>,
     /// If this view is one of [`Self::parts`], the total of all of them.
     pub whole: Option<Tally>,
@@ -106,6 +108,7 @@ impl<'a> View<'a> {
             names,
             cache,
             own_functions,
+            ranks: OnceCell::new(),
             groups,
             whole,
         };
@@ -163,6 +166,10 @@ impl<'a> View<'a> {
         let known = self.profile.own_functions.as_ref();
         let table = known.unwrap_or_else(|| self.own_functions.get_or_init(|| ownership::own_functions(self.profile)));
         table.get(function.0 as usize) == Some(&true)
+    }
+
+    pub fn ranks(&self) -> Option<&Ranks> {
+        self.ranks.get_or_init(|| Ranks::of(self)).as_ref()
     }
 
     /// A tree of any tallies, such as those of one run or of one stretch of time.
@@ -263,7 +270,7 @@ impl<'a> View<'a> {
             Item::Root => "<spontaneous>".into(),
             Item::Group(group) => match (self.options.by, &self.groups[group as usize].key) {
                 // These keys may be bare numbers.
-                (Some(by @ (By::Cpu | By::Label(_))), key) => by.title(key),
+                (Some(by @ (By::Cpu | By::Rank | By::Label(_))), key) => by.title(key),
                 (_, key) => printable(key).into(),
             },
             Item::Waiting => "[waiting]".into(),

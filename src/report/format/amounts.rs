@@ -23,7 +23,7 @@ impl Amounts {
     /// Without the unit.
     pub fn show(self, weight: u64) -> String {
         match (self.unit, self.total) {
-            (Unit::Count, _) => grouped(weight),
+            (Unit::Count | Unit::Bytes, _) => grouped(weight),
             (Unit::Nanoseconds, 0..1_000_000_000) => format!("{:.3}", weight as f64 / 1e9),
             (Unit::Nanoseconds, _) => format!("{:.2}", weight as f64 / 1e9),
         }
@@ -32,6 +32,7 @@ impl Amounts {
     pub fn unit(self) -> &'static str {
         match self.unit {
             Unit::Count => "count",
+            Unit::Bytes => "bytes",
             Unit::Nanoseconds => "seconds",
         }
     }

@@ -1,17 +1,20 @@
 //! The Firefox Profiler's JSON, with a timeline for each thread.
+//!
+//! This is version 55 of its processed format, which the viewer upgrades. Each thread has tables of its own, as columns.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
-use std::time::{Duration, SystemTime};
 
-use fxprof_processed_profile::{
-    self as fx, CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, SamplingInterval, StackHandle,
-    ThreadHandle, Timestamp,
-};
-use rustc_hash::FxHashMap;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::heading;
 use super::spec::{Format, Needs, Output, Writer};
-use crate::profile::{ModuleKind, Profile, StackId};
+use crate::profile::{
+    EventKind, FileId, FunctionId, LocationId, Module, ModuleId, ModuleKind, Sample, StackId, ThreadId,
+};
 use crate::report::analysis::limits;
 use crate::report::analysis::names::FunctionNames;
 use crate::report::analysis::text::printable;
@@ -23,97 +26,231 @@ pub const FORMAT: Format = Format {
     ..Format::new("firefox", "For the Firefox Profiler, with a timeline", Output::TextExport, Writer::Stream(write))
 };
 
-struct Builder<'a> {
-    profile: &'a Profile,
-    with_inlined: bool,
+/// The viewer wants a grey one first.
+const CATEGORIES: [(&str, &str); 4] =
+    [("Other", "grey"), ("User", "yellow"), ("Kernel", "orange"), ("Waiting", "lightblue")];
+/// The viewer opens with at most this many threads, of those that have this share of the busiest one's weight.
+const MOST_VISIBLE: usize = 15;
+const LEAST_VISIBLE_SHARE: f64 = 0.05;
+
+type Set<T> = IndexSet<T, FxBuildHasher>;
+
+struct Export<'a> {
+    view: &'a View<'a>,
     names: FunctionNames,
-    output: fx::Profile,
-    /// For user code, the kernel, and waiting.
-    categories: [CategoryHandle; 3],
-    stacks: FxHashMap<(ThreadHandle, StackId), Option<StackHandle>>,
+    /// The viewer's weights are whole numbers. For a clock they count samples of this length, which it turns back into time.
+    unit: u64,
+    threads: IndexMap<ThreadId, Vec<&'a Sample>>,
+}
+
+/// Threads are written while they are made, since they may not all fit in memory.
+#[derive(Serialize)]
+struct File<'a> {
+    meta: Value,
+    libs: Vec<Value>,
+    threads: &'a Export<'a>,
+}
+
+impl Serialize for Export<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut tids = Set::default();
+        let mut is_id_taken = |thread: ThreadId| !tids.insert(self.view.profile.threads[thread].tid);
+        serializer.collect_seq(
+            self.threads.iter().map(|(&thread, samples)| self.thread(thread, is_id_taken(thread), samples)),
+        )
+    }
 }
 
 fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (profile, total) = (view.profile, view.tree.total());
-    // The viewer's weights are whole numbers. For a clock they count samples, which it turns back into time.
     let unit = if view.event().is_time() { total.weight.checked_div(total.samples).unwrap_or(1).max(1) } else { 1 };
-    let interval =
-        if view.event().is_time() { SamplingInterval::from_nanos(unit) } else { SamplingInterval::from_millis(1) };
-    let started = SystemTime::UNIX_EPOCH + Duration::from_nanos(profile.header.started_unix_ns);
-    let title = format!("{} ({})", heading::command(view), printable(&view.event().name));
-    let mut output = fx::Profile::new(&title, started.into(), interval);
-    output.set_symbolicated(true);
-    let categories =
-        [("User", CategoryColor::Yellow), ("Kernel", CategoryColor::Orange), ("Waiting", CategoryColor::Gray)]
-            .map(|(name, color)| output.add_category(name, color));
-    let (names, with_inlined) = (FunctionNames::new(profile, true), !view.options.no_inline);
-    let mut builder = Builder { profile, with_inlined, names, output, categories, stacks: FxHashMap::default() };
-
     let mut samples: Vec<_> = profile.timeline.iter().filter(|sample| sample.event == view.options.event).collect();
     samples.sort_by_key(|sample| sample.microseconds);
-    let (mut processes, mut threads) = (FxHashMap::default(), FxHashMap::default());
-    for sample in samples {
-        let task = &profile.threads[sample.thread];
-        let time = Timestamp::from_nanos_since_reference(sample.microseconds.saturating_mul(1000));
-        let (thread, sum) = threads.entry(sample.thread).or_insert_with(|| {
-            let output = &mut builder.output;
-            let process = *processes
-                .entry((task.run, task.pid, &task.process))
-                .or_insert_with(|| output.add_process(&printable(&task.process), task.pid, time));
-            let thread = output.add_thread(process, task.tid, time, task.tid == task.pid);
-            output.set_thread_name(thread, &printable(&task.name));
-            // The running sum starts at half a unit, so that dividing it rounds to the nearest.
-            (thread, unit / 2)
-        });
-        let before = std::mem::replace(sum, sum.saturating_add(sample.weight));
-        let weight = i32::try_from(*sum / unit - before / unit).unwrap_or(i32::MAX);
-        let is_busy = view.event().is_time() && profile.leaf(sample.stack) == profile.walk(sample.stack).next();
-        let stack = builder.stack(*thread, sample.stack);
-        builder.output.add_sample(
-            *thread,
-            time,
-            stack,
-            CpuDelta::from_nanos(if is_busy { sample.weight } else { 0 }),
-            weight,
-        );
+    let mut export = Export { view, names: FunctionNames::new(profile, true), unit, threads: IndexMap::new() };
+    samples.into_iter().for_each(|sample| export.threads.entry(sample.thread).or_default().push(sample));
+    let visible = export.visible_threads();
+    let mut meta = json!({
+        "version": 24,
+        "preprocessedProfileVersion": 55,
+        "product": format!("{} ({})", heading::command(view), printable(&view.event().name)),
+        "startTime": profile.header.started_unix_ns as f64 / 1e6,
+        "interval": if view.event().is_time() { unit as f64 / 1e6 } else { 1.0 },
+        "processType": 0,
+        "categories": CATEGORIES.map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]})),
+        "markerSchema": [],
+        "symbolicated": true,
+        "usesOnlyOneStackType": true,
+        "sourceCodeIsNotOnSearchfox": true,
+        "initialSelectedThreads": &visible[..visible.len().min(1)],
+        "initialVisibleThreads": visible,
+    });
+    if export.has_cpu_time() {
+        meta["sampleUnits"] = json!({"time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs"});
     }
-    Ok(serde_json::to_writer(out, &builder.output)?)
+    Ok(serde_json::to_writer(
+        out,
+        &File { meta, libs: profile.modules.iter().map(library).collect(), threads: &export },
+    )?)
 }
 
-impl Builder<'_> {
-    fn stack(&mut self, thread: ThreadHandle, mut stack: StackId) -> Option<StackHandle> {
+fn library(module: &Module) -> Value {
+    let (name, path) = (printable(module.name()), printable(&module.path));
+    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    // Symbol servers know a file by the start of its build id, read as a little-endian GUID.
+    let guid =
+        [3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15].map(|at| module.build_id.get(at).copied().unwrap_or(0));
+    json!({
+        "name": name, "path": path, "debugName": name, "debugPath": path, "arch": null,
+        "breakpadId": hex(&guid).to_uppercase() + "0",
+        "codeId": (!module.build_id.is_empty()).then(|| hex(&module.build_id)),
+    })
+}
+
+impl Export<'_> {
+    /// For other events the samples say nothing of it, and zeros would make every thread look idle.
+    fn has_cpu_time(&self) -> bool {
+        matches!(self.view.event().kind, EventKind::CpuTime | EventKind::WallTime)
+    }
+
+    /// By the event's weight, the heaviest first. The viewer would go by CPU time, and hide a thread that waits.
+    fn visible_threads(&self) -> Vec<usize> {
+        let weight =
+            |samples: &Vec<&Sample>| samples.iter().fold(0_u64, |sum, sample| sum.saturating_add(sample.weight));
+        let mut weights: Vec<_> = self.threads.values().map(weight).enumerate().collect();
+        weights.sort_by_key(|&(_, weight)| Reverse(weight));
+        let least = weights.first().map_or(0.0, |&(_, most)| most as f64 * LEAST_VISIBLE_SHARE);
+        weights
+            .into_iter()
+            .take(MOST_VISIBLE)
+            .filter(|&(_, weight)| weight as f64 >= least)
+            .map(|(index, _)| index)
+            .collect()
+    }
+
+    fn thread(&self, id: ThreadId, is_id_taken: bool, samples: &[&Sample]) -> Value {
+        let (profile, mut tables) = (self.view.profile, Tables::default());
+        let (task, milliseconds) = (&profile.threads[id], |sample: &&Sample| sample.microseconds as f64 / 1e3);
+        // The running sum starts at half a unit, so that dividing it rounds to the nearest.
+        let weights = samples.iter().scan(self.unit / 2, |sum, sample| {
+            let before = std::mem::replace(sum, sum.saturating_add(sample.weight));
+            Some(*sum / self.unit - before / self.unit)
+        });
+        let mut columns = json!({
+            "length": samples.len(),
+            "stack": samples.iter().map(|sample| tables.stack(self.view, sample.stack)).collect::<Vec<_>>(),
+            "time": samples.iter().map(milliseconds).collect::<Vec<_>>(),
+            "weight": weights.collect::<Vec<_>>(),
+            "weightType": if self.view.event().kind == EventKind::Bytes { "bytes" } else { "samples" },
+        });
+        if self.has_cpu_time() {
+            let is_busy = |sample: &Sample| profile.leaf(sample.stack) == profile.walk(sample.stack).next();
+            columns["threadCPUDelta"] =
+                samples.iter().map(|sample| if is_busy(sample) { sample.weight / 1000 } else { 0 }).collect();
+        }
+        // The viewer needs ids that differ, also between runs, and before and after an exec or a new name.
+        let pid = if task.run.0 > 0 { format!("{}.{}", task.pid, task.run.0) } else { task.pid.to_string() };
+        let start = samples.first().map(milliseconds);
+        let mut thread = json!({
+            "name": printable(&task.name),
+            "processName": printable(&task.process),
+            "processType": "default",
+            "pid": pid,
+            "tid": if is_id_taken { format!("{}.{}", task.tid, id.0) } else { task.tid.to_string() },
+            "isMainThread": task.tid == task.pid,
+            "processStartupTime": 0, "processShutdownTime": null, "registerTime": start, "unregisterTime": null,
+            "pausedRanges": [],
+            "markers": {"length": 0, "category": [], "data": [], "endTime": [], "name": [], "phase": [], "startTime": []},
+            "nativeSymbols": {"length": 0, "address": [], "functionSize": [], "libIndex": [], "name": []},
+        });
+        thread["samples"] = columns;
+        tables.add_to(&mut thread, self);
+        thread
+    }
+}
+
+/// One thread's stacks, each a frame on top of an earlier one.
+#[derive(Default)]
+struct Tables {
+    known: FxHashMap<StackId, Option<usize>>,
+    stacks: Set<(Option<usize>, usize)>,
+    /// A location and a depth of inlining there. `None` marks a cut stack.
+    frames: Set<Option<(LocationId, usize)>>,
+}
+
+impl Tables {
+    fn stack(&mut self, view: &View<'_>, mut stack: StackId) -> Option<usize> {
         let mut uncached = Vec::new();
-        let mut handle = loop {
-            match (stack, self.stacks.get(&(thread, stack))) {
+        let mut index = loop {
+            match (stack, self.known.get(&stack)) {
                 (StackId::WHOLE, _) => break None,
-                (StackId::CUT, _) => break Some(self.push(thread, None, "[truncated]", ModuleKind::Unknown)),
+                (StackId::CUT, _) => break Some(self.push(None, None)),
                 (_, Some(&known)) => break known,
                 (_, None) => uncached.push(stack),
             }
-            stack = self.profile.stacks[stack].parent;
+            stack = view.profile.stacks[stack].parent;
         };
         for stack in uncached.into_iter().rev() {
-            let location = self.profile.stacks[stack].location;
-            for frame in self.profile.frames_shown(location, self.with_inlined).iter().rev() {
-                let name = self.names.qualified(frame.function);
-                handle = Some(self.push(thread, handle, &name, self.profile.module_at(location).kind()));
+            let location = view.profile.stacks[stack].location;
+            for depth in 0..view.profile.frames_shown(location, !view.options.no_inline).len() {
+                index = Some(self.push(index, Some((location, depth))));
             }
-            self.stacks.insert((thread, stack), handle);
+            self.known.insert(stack, index);
         }
-        handle
+        index
     }
 
-    fn push(&mut self, thread: ThreadHandle, parent: Option<StackHandle>, name: &str, kind: ModuleKind) -> StackHandle {
-        let [user, kernel, waiting] = self.categories;
-        let category = match kind {
-            ModuleKind::Kernel => kernel,
-            ModuleKind::Waiting | ModuleKind::Ready => waiting,
-            _ => user,
+    fn push(&mut self, parent: Option<usize>, frame: Option<(LocationId, usize)>) -> usize {
+        self.stacks.insert_full((parent, self.frames.insert_full(frame).0)).0
+    }
+
+    fn add_to(self, thread: &mut Value, export: &Export<'_>) {
+        let profile = export.view.profile;
+        let (mut functions, mut modules, mut strings) =
+            (Set::<Option<FunctionId>>::default(), Set::<ModuleId>::default(), Set::default());
+        let mut string = |text: &str| strings.insert_full(printable(text).into_owned()).0;
+        let frames = || {
+            self.frames
+                .iter()
+                .map(|frame| frame.and_then(|(location, depth)| profile.frames(location).iter().nth_back(depth)))
         };
-        let frame = Frame::Label(self.output.intern_string(&printable(name)));
-        let frame = self
-            .output
-            .intern_frame(thread, FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() });
-        self.output.intern_stack(thread, parent, frame)
+        let category = |location| match profile.module_at(location).kind() {
+            ModuleKind::Kernel => 2,
+            ModuleKind::Waiting | ModuleKind::Ready => 3,
+            _ => 1,
+        };
+        // The viewer looks for a frame's line in its function's file.
+        let line = |frame: &crate::profile::Frame| {
+            Some(frame.line).filter(|&line| line != 0 && frame.file == profile.functions[frame.function].file)
+        };
+        let same = |value: Value, length| vec![value; length];
+        let length = self.frames.len();
+        thread["frameTable"] = json!({
+            "length": length,
+            "func": frames().map(|frame| functions.insert_full(frame.map(|frame| frame.function)).0).collect::<Vec<_>>(),
+            "line": frames().map(|frame| line(frame?)).collect::<Vec<_>>(),
+            "inlineDepth": self.frames.iter().map(|frame| frame.map_or(0, |(_, depth)| depth)).collect::<Vec<_>>(),
+            "category": self.frames.iter().map(|frame| frame.map_or(0, |(location, _)| category(location))).collect::<Vec<_>>(),
+            "subcategory": same(json!(0), length), "address": same(json!(-1), length), "innerWindowID": same(json!(0), length),
+            "nativeSymbol": same(Value::Null, length), "column": same(Value::Null, length),
+        });
+        let (declared, length) = (|| functions.iter().map(|id| id.map(|id| &profile.functions[id])), functions.len());
+        thread["funcTable"] = json!({
+            "length": length,
+            "name": functions.iter().map(|id| string(&id.map_or("[truncated]".into(), |id| export.names.qualified(id).to_string()))).collect::<Vec<_>>(),
+            "resource": declared().map(|function| function.map_or(-1, |function| modules.insert_full(function.module).0 as i64)).collect::<Vec<_>>(),
+            "fileName": declared().map(|function| Some(string(profile.file(function.map_or(FileId::UNKNOWN, |function| function.file))?))).collect::<Vec<_>>(),
+            "lineNumber": declared().map(|function| Some(function?.line).filter(|&line| line != 0)).collect::<Vec<_>>(),
+            "isJS": same(json!(false), length), "relevantForJS": same(json!(false), length), "columnNumber": same(Value::Null, length),
+        });
+        const LIBRARY: u8 = 1;
+        thread["resourceTable"] = json!({
+            "length": modules.len(),
+            "lib": modules.iter().map(|module| module.0).collect::<Vec<_>>(),
+            "name": modules.iter().map(|&module| string(profile.modules[module].name())).collect::<Vec<_>>(),
+            "type": same(json!(LIBRARY), modules.len()), "host": same(Value::Null, modules.len()),
+        });
+        let (prefix, frame): (Vec<_>, Vec<_>) = self.stacks.iter().copied().unzip();
+        thread["stackTable"] = json!({"length": frame.len(), "prefix": prefix, "frame": frame});
+        thread["stringArray"] = strings.into_iter().collect();
     }
 }

@@ -46,6 +46,7 @@ pub fn table<'a>(view: &'a View<'_>, rows: &'a [Row], width: Option<usize>) -> T
     const WIDEST_MODULE: usize = 20;
     const NARROWEST_NAME: usize = 30;
     let mut table = cost_columns(view, rows);
+    add_ranks(&mut table, view, rows);
     add_calls(&mut table, view, rows);
     add_other_events(&mut table, view, rows);
     let module_width = if width.is_some() { WIDEST_MODULE } else { usize::MAX };
@@ -93,6 +94,23 @@ pub fn cost_columns<'a, K>(view: &'a View<'_>, rows: &'a [(K, Cost)]) -> Table<'
 
 pub fn percent(share: f64) -> String {
     format!("{:.1}", 100.0 * share)
+}
+
+fn add_ranks<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {
+    let Some(ranks) = view.ranks() else { return };
+    let (amounts, is_total) = (Amounts::of(view), view.options.sort == Some(Sort::Total));
+    let (spreads, cost) = (
+        rows.iter().map(move |&(function, _)| ranks.of_function(function)[usize::from(is_total)]),
+        if is_total { "total" } else { "self" },
+    );
+    table.figures(["least", cost], 0, spreads.clone().map(move |spread| amounts.show(spread.least)));
+    table.figures(["mean", cost], 0, spreads.clone().map(move |spread| amounts.show(spread.mean)));
+    table.figures(["most", cost], 0, spreads.clone().map(move |spread| amounts.show(spread.most)));
+    table.figures(
+        ["in", "rank"],
+        0,
+        spreads.map(|spread| if spread.most > 0 { spread.most_rank.to_string() } else { String::new() }),
+    );
 }
 
 fn add_calls<'a>(table: &mut Table<'a>, view: &'a View<'_>, rows: &'a [Row]) {

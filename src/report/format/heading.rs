@@ -12,7 +12,10 @@ use crate::report::analysis::view::View;
 use crate::report::analysis::{hints, notes, ratios, waits};
 
 pub fn command(view: &View<'_>) -> String {
-    command_line(&view.profile.header.command)
+    match (&view.profile.header.command[..], &view.profile.header.import) {
+        ([], Some(import)) => format!("imported from {}", printable(&import.format)),
+        (command, _) => command_line(command),
+    }
 }
 
 /// `2.41 s in 2,403 samples of cpu-clock at 997 Hz`.
@@ -27,11 +30,13 @@ pub fn measurement(view: &View<'_>) -> String {
                     100.0 * view.share(view.tree.nodes[0].off_cpu.waiting)
                 )
             }
-            EventKind::CpuTime => " s".into(),
+            EventKind::CpuTime | EventKind::OtherTime => " s".into(),
+            EventKind::Bytes => " bytes".into(),
             EventKind::Occurrences | EventKind::Calls => " events".into(),
         };
     let amount = amount + if event.kind == EventKind::CpuTime { " in" } else { "," };
     let pace = match event.period {
+        0 | 1 if view.profile.import_that(|import| import.lacks_quality).is_some() => String::new(),
         0 if event.frequency == 0 => " at several rates".into(),
         0 => format!(" at {} Hz", grouped(event.frequency)),
         period => format!(", one per {}{}", grouped(period), if event.is_time() { " ns" } else { "" }),
@@ -45,7 +50,12 @@ fn run_figures(view: &View<'_>) -> Option<String> {
     let decimals = if end.elapsed_ns < 1_000_000_000 { 3 } else { 2 };
     let seconds = |time: u64| format!("{:.decimals$} s", time as f64 / 1e9);
     let runs = Some(profile.runs.len()).filter(|&runs| runs > 1).map(|runs| format!(" in {runs} runs"));
-    let mut parts = vec![format!("{} elapsed{}", seconds(end.elapsed_ns), runs.unwrap_or_default())];
+    let longest = profile.runs.iter().filter_map(|run| run.elapsed_ns).max().filter(|&time| time > 0);
+    let mut parts =
+        vec![match longest.filter(|_| view.ranks().is_some_and(|ranks| ranks.each.len() == profile.runs.len())) {
+            Some(longest) => format!("{} elapsed in the longest rank", seconds(longest)),
+            None => format!("{} elapsed{}", seconds(end.elapsed_ns), runs.unwrap_or_default()),
+        }];
     parts.extend(hints::cpu_ns(profile).map(|cpu| match cpu == end.cpu_ns() {
         true => format!("{} CPU ({} user, {} system)", seconds(cpu), seconds(end.user_ns), seconds(end.system_ns)),
         false => format!("{} CPU", seconds(cpu)),
@@ -72,6 +82,9 @@ pub fn family_name(view: &View<'_>, family: &Family) -> String {
 
 /// `99.8% of stacks are whole, 0 samples lost`.
 pub fn quality(view: &View<'_>) -> String {
+    if view.profile.import_that(|import| import.lacks_quality).is_some() {
+        return "cut stacks and lost samples aren't known".into();
+    }
     let event = &view.profile.summaries[view.options.event];
     let lost = format!("{} lost", counted(event.totals.lost, "sample"));
     // Rounded down, so that 100% means all.
@@ -98,7 +111,24 @@ pub fn figures(view: &View<'_>) -> Vec<String> {
         format!("On average, {running:.2} threads ran, {ready:.2} were ready without a CPU, and {waiting:.2} waited")
     });
     let samples = format!("{}; {}", measurement(view), quality(view));
-    run_figures(view).into_iter().chain([samples]).chain(parallelism).collect()
+    run_figures(view).into_iter().chain([samples]).chain(parallelism).chain(balance(view)).collect()
+}
+
+/// `3 ranks on 1 host: least 0.30, mean 0.60, most 0.90 s outside MPI; the slowest is rank 2 on node7, at 1.50 times the mean`.
+fn balance(view: &View<'_>) -> Option<String> {
+    let (ranks, amounts) = (view.ranks()?, Amounts::of(view));
+    let [least, mean, most] = [ranks.work.least, ranks.work.mean, ranks.work.most].map(|weight| amounts.show(weight));
+    let unit = if view.event().is_time() { " s" } else { "" };
+    let outside = if ranks.each.iter().any(|rank| rank.in_mpi > 0) { " outside MPI" } else { "" };
+    let slowest = ranks.each.iter().find(|rank| rank.rank == ranks.work.most_rank)?;
+    Some(format!(
+        "{} on {}: least {least}, mean {mean}, most {most}{unit}{outside}; the slowest is rank {} on {}, at {:.2} times the mean",
+        counted(ranks.each.len() as u64, "rank"),
+        counted(ranks.hosts as u64, "host"),
+        slowest.rank,
+        printable(&slowest.host),
+        share(ranks.work.most, ranks.work.mean)
+    ))
 }
 
 /// `Overall: 1.85 ±0.12 instructions per cycle`.
@@ -161,12 +191,20 @@ pub fn each_part(
 /// `40,000 events, 400 samples of page-faults, 0 lost`.
 fn other_measurement(view: &View<'_>, other: &OtherEvent) -> String {
     let event = view.profile.event(other.id);
+    let lost = match view.profile.import_that(|import| import.lacks_quality) {
+        Some(_) => String::new(),
+        None => format!(", {} lost", view.profile.summaries[other.id].totals.lost),
+    };
     format!(
-        "{} {}, {} of {}, {} lost",
+        "{} {}, {} of {}{lost}",
         Amounts::new(event, other.total).show(other.total.weight),
-        if event.is_time() { "s CPU" } else { "events" },
+        match event.kind {
+            EventKind::CpuTime => "s CPU",
+            EventKind::WallTime | EventKind::OtherTime => "s",
+            EventKind::Bytes => "bytes",
+            EventKind::Occurrences | EventKind::Calls => "events",
+        },
         counted(other.total.samples, "sample"),
         printable(&event.name),
-        view.profile.summaries[other.id].totals.lost
     )
 }

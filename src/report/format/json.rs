@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 use super::json_waits::{self, WaitRow};
 use super::spec::{Format, Output, Writer};
 use crate::profile::{EventKind, Tally, Unit, last_parts};
+use crate::report::analysis::ranks::{self, Rank, Spread};
 use crate::report::analysis::view::View;
 use crate::report::analysis::waits::Parallelism;
 use crate::report::analysis::{costs, hints, notes, ratios};
@@ -38,6 +39,10 @@ struct Report<'a> {
     notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     parallelism: Option<Parallelism>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<Job<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    imported_from: Option<&'a str>,
     waits: Vec<WaitRow<'a>>,
     functions: Functions<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,6 +52,15 @@ struct Report<'a> {
 /// These two lists are written while they are made, since they may not fit in memory.
 struct Functions<'a>(&'a View<'a>);
 struct Groups<'a>(&'a View<'a>);
+
+#[derive(Serialize)]
+struct Job<'a> {
+    size: u32,
+    missing: Vec<(u32, u32)>,
+    slowest: Option<u32>,
+    work: Option<Spread>,
+    ranks: &'a [Rank],
+}
 
 #[derive(Serialize)]
 struct Hidden {
@@ -120,6 +134,10 @@ struct Function<'a> {
     self_ready: Option<u64>,
     total_ready: Option<u64>,
     margin: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_by_rank: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_by_rank: Option<Spread>,
     calls: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     callers: Option<Vec<Caller>>,
@@ -135,6 +153,7 @@ pub fn unit_name(unit: Unit) -> &'static str {
     match unit {
         Unit::Nanoseconds => "ns",
         Unit::Count => "count",
+        Unit::Bytes => "bytes",
     }
 }
 
@@ -164,6 +183,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     });
     let (end, cpu_ns) = (profile.end.as_ref(), hints::cpu_ns(profile));
     let with_cpu = end.filter(|end| Some(end.cpu_ns()) == cpu_ns);
+    let (missing, size) = ranks::missing(profile);
     let report = Report {
         schema: 1,
         command: &profile.header.command,
@@ -171,7 +191,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         event: &view.event().name,
         events: events.collect(),
         runs: profile.runs.len(),
-        elapsed_ns: end.map(|end| end.elapsed_ns),
+        elapsed_ns: end.map(|end| end.elapsed_ns).filter(|&time| time > 0 || profile.header.import.is_none()),
         cpu_ns,
         user_ns: with_cpu.map(|end| end.user_ns),
         system_ns: with_cpu.map(|end| end.system_ns),
@@ -181,6 +201,11 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         hidden: Hidden { samples: view.hidden().samples, weight: view.hidden().weight },
         notes: notes::texts(view),
         parallelism: Parallelism::of(view),
+        job: (size > 0).then(|| {
+            let (work, ranks) = view.ranks().map(|ranks| (ranks.work, &ranks.each[..])).unzip();
+            Job { size, missing, slowest: work.map(|work| work.most_rank), work, ranks: ranks.unwrap_or_default() }
+        }),
+        imported_from: profile.import_that(|_| true),
         waits: json_waits::rows(view),
         functions: Functions(view),
         groups: view.options.by.map(|_| Groups(view)),
@@ -235,6 +260,8 @@ fn functions<'a>(view: &'a View<'_>) -> impl Iterator<Item = Function<'a>> {
             self_ready: is_wall.then_some(cost.own_off_cpu.ready),
             total_ready: is_wall.then_some(cost.total_off_cpu.ready),
             margin: costs::margin(view.share(cost.own.weight), view.tree.total()),
+            self_by_rank: view.ranks().map(|ranks| ranks.of_function(index)[0]),
+            total_by_rank: view.ranks().map(|ranks| ranks.of_function(index)[1]),
             calls: view.calls.get(&index).map(|calls| calls.total),
             callers: view.calls.get(&index).map(|calls| {
                 let caller = |(item, calls)| Caller { name: view.name(item), calls };

@@ -18,7 +18,7 @@ pub mod html;
 pub mod json;
 mod json_waits;
 mod lines;
-mod pprof;
+pub mod pprof;
 pub mod spec;
 pub mod summary;
 mod table;

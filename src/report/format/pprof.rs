@@ -1,14 +1,19 @@
 //! Google's pprof format: a gzipped `perftools.profiles.Profile`, with every event.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use indexmap::IndexSet;
 use prost::Message;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::spec::{Format, Needs, Output, Writer};
-use crate::profile::{FileId, Profile, TallyKey};
+use crate::pprof::{Function, Label, Line, Location, Mapping, Part, Sample, ValueType};
+use crate::profile::{
+    EventInfo, EventKind, FileId, FunctionId, LocationId, ModuleId, StackId, Table, TallyKey, Unit, regions,
+};
 use crate::report::analysis::groups::By;
 use crate::report::analysis::names::FunctionNames;
 use crate::report::analysis::text::printable;
@@ -16,224 +21,271 @@ use crate::report::analysis::view::View;
 use crate::report::analysis::{limits, notes};
 
 pub const FORMAT: Format = Format {
-    needs: Needs::Threads,
+    needs: Needs::Labels,
     check_size: limits::check_stacks,
     ..Format::new("pprof", "For Google's pprof, Pyroscope and Parca", Output::BinaryExport, Writer::Stream(write))
 };
 
-/// A part of the message. Parts that are written one after another read as one.
-#[derive(Message)]
-struct Part {
-    #[prost(message, repeated, tag = "1")]
-    sample_types: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
-    #[prost(message, repeated, tag = "3")]
-    mappings: Vec<Mapping>,
-    #[prost(message, repeated, tag = "4")]
-    locations: Vec<Location>,
-    #[prost(message, repeated, tag = "5")]
-    functions: Vec<Function>,
-    #[prost(string, repeated, tag = "6")]
-    strings: Vec<String>,
-    #[prost(uint64, tag = "9")]
-    time_ns: u64,
-    #[prost(uint64, tag = "10")]
-    duration_ns: u64,
-    #[prost(message, optional, tag = "11")]
-    period_type: Option<ValueType>,
-    #[prost(uint64, tag = "12")]
-    period: u64,
-    #[prost(uint64, repeated, tag = "13")]
-    comments: Vec<u64>,
-    #[prost(uint64, tag = "14")]
-    default_sample_type: u64,
-}
-
-#[derive(Clone, Copy, Message)]
-struct ValueType {
-    #[prost(uint64, tag = "1")]
-    name: u64,
-    #[prost(uint64, tag = "2")]
-    unit: u64,
-}
-
-#[derive(Message)]
-struct Sample {
-    #[prost(uint64, repeated, tag = "1")]
-    locations: Vec<u64>,
-    #[prost(uint64, repeated, tag = "2")]
-    values: Vec<u64>,
-    #[prost(message, repeated, tag = "3")]
-    labels: Vec<Label>,
-}
-
-#[derive(Message)]
-struct Label {
-    #[prost(uint64, tag = "1")]
-    key: u64,
-    #[prost(uint64, tag = "2")]
-    text: u64,
-}
-
-#[derive(Message)]
-struct Mapping {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "5")]
-    file: u64,
-    #[prost(uint64, tag = "6")]
-    build_id: u64,
-    #[prost(bool, tag = "7")]
-    has_functions: bool,
-    #[prost(bool, tag = "8")]
-    has_files: bool,
-    #[prost(bool, tag = "9")]
-    has_lines: bool,
-    #[prost(bool, tag = "10")]
-    has_inlined_frames: bool,
-}
-
-#[derive(Message)]
-struct Location {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
-    mapping: u64,
-    #[prost(uint64, tag = "3")]
-    address: u64,
-    #[prost(message, repeated, tag = "4")]
-    lines: Vec<Line>,
-}
-
-#[derive(Message)]
-struct Line {
-    #[prost(uint64, tag = "1")]
-    function: u64,
-    #[prost(uint32, tag = "2")]
-    line: u32,
-}
-
-#[derive(Message)]
-struct Function {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
-    name: u64,
-    #[prost(uint64, tag = "4")]
-    file: u64,
-    #[prost(uint32, tag = "5")]
-    line: u32,
-}
-
-#[derive(Default)]
-struct Strings {
-    numbers: FxHashMap<String, u64>,
-    all: Vec<String>,
-}
-
-impl Strings {
-    fn number(&mut self, text: &str) -> u64 {
-        self.numbers.get(text).copied().unwrap_or_else(|| {
-            self.all.push(printable(text).into());
-            *self.numbers.entry(text.into()).or_insert(self.all.len() as u64 - 1)
-        })
-    }
-}
+/// By default, Pyroscope refuses more than 16,000 samples or 4 MiB in one profile.
+const MOST_PUSHED_SAMPLES: usize = 15_000;
+const MOST_PUSHED_BYTES: usize = 3 << 20;
 
 fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let (profile, mut strings) = (view.profile, Strings::default());
-    strings.number("");
-    let mut out = GzEncoder::new(out, Compression::default());
-    let mut rest = code(profile, !view.options.no_inline, &mut strings);
-    let truncated = rest.locations.len() as u64;
-
-    let events = profile.sampled_events();
-    let tallies = view.groups.iter().flat_map(|group| &group.tallies);
-    for &(TallyKey { event, thread, cpu, stack, .. }, tally) in
-        tallies.filter(|(key, _)| profile.event(key.event).is_sampled())
-    {
-        let thread = &profile.threads[thread];
-        let (pid, tid, cpu) = (thread.pid.to_string(), thread.tid.to_string(), cpu.to_string());
-        let labels = [("process", &thread.process), ("pid", &pid), ("thread", &thread.name), ("tid", &tid)].into_iter();
-        let labels = labels.chain((view.options.by == Some(By::Cpu)).then_some(("cpu", &cpu)));
-        let locations = profile.walk(stack).map(|location| u64::from(location.0) + 1);
-        let sample = Sample {
-            locations: locations.chain(profile.stacks[stack].is_cut.then_some(truncated)).collect(),
-            values: events.clone().map(|(id, _)| if id == event { tally.weight } else { 0 }).collect(),
-            labels: labels.map(|(key, text)| Label { key: strings.number(key), text: strings.number(text) }).collect(),
-        };
-        out.write_all(&Part { samples: vec![sample], ..Part::default() }.encode_to_vec())?;
+    let (profile, names) = (view.profile, FunctionNames::new(view.profile, true));
+    let mut encoder = Encoder::new(view, &names, out);
+    for (key, tally) in sampled(view) {
+        let (thread, run) = (&profile.threads[key.thread], &profile.runs[profile.threads[key.thread].run]);
+        let has_threads = profile.import_that(|import| import.lacks_threads).is_none();
+        let labels = [
+            ("process", has_threads.then(|| thread.process.clone())),
+            ("pid", has_threads.then(|| thread.pid.to_string())),
+            ("thread", has_threads.then(|| thread.name.clone())),
+            ("tid", has_threads.then(|| thread.tid.to_string())),
+            ("cpu", (view.options.by == Some(By::Cpu)).then(|| key.cpu.to_string())),
+            ("region", profile.label(key.labels, regions::INNERMOST).map(Into::into)),
+            ("rank", run.rank().map(|rank| rank.to_string())),
+            ("host", run.rank().and(run.host()).map(Into::into)),
+        ];
+        let values = profile.sampled_events().map(|(id, _)| if id == key.event { tally.weight } else { 0 });
+        encoder.add(key.stack, values.collect(), labels.iter().map(|(key, text)| (*key, text.as_deref())))?;
     }
-
-    rest.sample_types = events
-        .map(|(_, event)| ValueType {
-            name: strings.number(&event.name),
-            unit: strings.number(if event.is_time() { "nanoseconds" } else { "count" }),
-        })
-        .collect();
-    let (shown, total) = (rest.sample_types[view.options.event.0 as usize], view.tree.total());
-    (rest.default_sample_type, rest.period_type) = (shown.name, Some(shown));
-    rest.period = total.weight.checked_div(total.samples).unwrap_or(0);
-    (rest.time_ns, rest.duration_ns) =
-        (profile.header.started_unix_ns, profile.end.as_ref().map_or(0, |end| end.elapsed_ns));
-    rest.comments = notes::texts(view).iter().map(|note| strings.number(note)).collect();
-    rest.strings = strings.all;
-    out.write_all(&rest.encode_to_vec())?;
-    out.finish().map(drop)
+    encoder.finish(0)
 }
 
-/// The mappings, functions and locations. The last location marks a cut stack.
-fn code(profile: &Profile, with_inlined: bool, strings: &mut Strings) -> Part {
-    let (mut part, names) = (Part::default(), FunctionNames::new(profile, true));
-    // pprof takes the first mapping for the program.
-    let mut modules: Vec<_> = (1..).zip(profile.modules.iter()).collect();
-    modules.sort_by_key(|(_, module)| !module.is_program);
-    for (id, module) in modules {
-        let build_id: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
-        let (file, build_id) = (strings.number(&module.path), strings.number(&build_id));
-        part.mappings.push(Mapping {
-            id,
-            file,
-            build_id,
-            has_functions: true,
-            has_files: true,
-            has_lines: true,
-            has_inlined_frames: true,
-        });
+/// The profile for a server, in as many pieces as its limits take. Each set of labels becomes a series there, so samples
+/// have no ids of processes or threads.
+pub fn pieces(view: &View<'_>) -> io::Result<Vec<Vec<u8>>> {
+    let (profile, names) = (view.profile, FunctionNames::new(view.profile, true));
+    let mut merged = BTreeMap::new();
+    for (key, tally) in sampled(view) {
+        let labels = (profile.threads[key.thread].process.as_str(), profile.label(key.labels, regions::INNERMOST));
+        let values = merged.entry((labels, key.stack)).or_insert_with(|| vec![0_u64; profile.sampled_events().count()]);
+        values[key.event.0 as usize] = values[key.event.0 as usize].saturating_add(tally.weight);
     }
-    // A line takes its file from its function, so a function has an entry for each file that it has lines in.
-    let mut functions = FxHashMap::default();
-    for (index, location) in profile.locations.entries() {
-        let mut lines = Vec::new();
-        for frame in profile.frames_shown(index, with_inlined) {
-            let declared = &profile.functions[frame.function];
-            let file = if frame.file == FileId::UNKNOWN { declared.file } else { frame.file };
-            let function = *functions.entry((frame.function, file)).or_insert_with(|| {
-                let (id, name) = (part.functions.len() as u64 + 1, strings.number(&names.qualified(frame.function)));
-                part.functions.push(Function {
-                    id,
-                    name,
-                    file: strings.number(&profile.files[file]),
-                    line: declared.line,
-                });
-                id
-            });
-            lines.push(Line { function, line: frame.line });
+    let (mut samples, mut pieces) = (merged.into_iter().peekable(), Vec::new());
+    while samples.peek().is_some() {
+        let mut piece = Vec::new();
+        let mut encoder = Encoder::new(view, &names, &mut piece);
+        for (((process, region), stack), values) in samples.by_ref().take(MOST_PUSHED_SAMPLES) {
+            encoder.add(stack, values, [("process", Some(process)), ("region", region)].into_iter())?;
+            if encoder.bytes > MOST_PUSHED_BYTES {
+                break;
+            }
         }
-        part.locations.push(Location {
-            id: u64::from(index.0) + 1,
-            mapping: u64::from(location.module.0) + 1,
-            address: location.address,
-            lines,
-        });
+        // The server takes profiles of one series and one millisecond for copies of each other.
+        encoder.finish(pieces.len() as u64 * 1_000_000)?;
+        pieces.push(piece);
     }
-    let function = part.functions.len() as u64 + 1;
-    part.functions.push(Function { id: function, name: strings.number("[truncated]"), ..Function::default() });
-    part.locations.push(Location {
-        id: part.locations.len() as u64 + 1,
-        lines: vec![Line { function, line: 0 }],
-        ..Location::default()
-    });
-    part
+    Ok(pieces)
+}
+
+fn sampled<'a>(view: &'a View<'_>) -> impl Iterator<Item = &'a (TallyKey, crate::profile::Tally)> {
+    view.groups.iter().flat_map(|group| &group.tallies).filter(|(key, _)| view.profile.event(key.event).is_sampled())
+}
+
+/// Servers know `cpu` and `wall`. They refuse a `-` in a type, and use `:` between the parts of its full name.
+fn type_names<'a>(events: impl Iterator<Item = &'a EventInfo>) -> IndexSet<String> {
+    let mut names = IndexSet::new();
+    for (index, event) in events.enumerate() {
+        let plain: String = event.name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        let usual = match event.kind {
+            EventKind::CpuTime => "cpu",
+            EventKind::WallTime => "wall",
+            _ => plain.trim_matches('_'),
+        };
+        let numbered = (index..).map(|number| format!("{plain}_{number}"));
+        let free = [usual.into(), plain.clone()]
+            .into_iter()
+            .chain(numbered)
+            .find(|name| !name.is_empty() && !names.contains(name));
+        names.extend(free);
+    }
+    names
+}
+
+/// Writes samples as they come, and at the end the tables that they have used. Ids count from 1 in the tables' order.
+struct Encoder<'a, W: Write> {
+    view: &'a View<'a>,
+    names: &'a FunctionNames,
+    out: GzEncoder<W>,
+    tables: Part,
+    strings: IndexSet<String, FxBuildHasher>,
+    mappings: Table<ModuleId, u64>,
+    /// `None` marks a cut stack.
+    locations: FxHashMap<Option<LocationId>, u64>,
+    /// A line takes its file from its function, so a function has an entry for each file that it has lines in.
+    functions: FxHashMap<Option<(FunctionId, FileId)>, u64>,
+    /// About the size of the message so far.
+    bytes: usize,
+}
+
+impl<'a, W: Write> Encoder<'a, W> {
+    fn new(view: &'a View<'a>, names: &'a FunctionNames, out: W) -> Self {
+        let (tables, strings, locations, functions, bytes) = Default::default();
+        let (out, mappings) = (GzEncoder::new(out, Compression::default()), view.profile.modules.map(|_| 0));
+        let mut encoder = Self { view, names, out, tables, strings, mappings, locations, functions, bytes };
+        encoder.string("");
+        // pprof takes the first mapping for the program.
+        let programs = crate::profile::programs_by_weight(view.profile);
+        programs.first().into_iter().for_each(|&program| _ = encoder.mapping(program));
+        encoder
+    }
+
+    fn string(&mut self, text: &str) -> u64 {
+        self.strings.get_index_of(text).unwrap_or_else(|| {
+            self.bytes += text.len() + 3;
+            self.strings.insert_full(text.into()).0
+        }) as u64
+    }
+
+    fn mapping(&mut self, id: ModuleId) -> u64 {
+        if self.mappings[id] == 0 {
+            let module = &self.view.profile.modules[id];
+            let build_id: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+            self.mappings[id] = self.tables.mappings.len() as u64 + 1;
+            let mapping = Mapping {
+                id: self.mappings[id],
+                file: self.string(&module.path),
+                build_id: self.string(&build_id),
+                has_functions: true,
+                has_files: true,
+                has_lines: true,
+                has_inlined_frames: true,
+                ..Mapping::default()
+            };
+            self.tables.mappings.push(mapping);
+        }
+        self.mappings[id]
+    }
+
+    fn function(&mut self, key: Option<(FunctionId, FileId)>) -> u64 {
+        self.functions.get(&key).copied().unwrap_or_else(|| {
+            let (profile, id) = (self.view.profile, self.tables.functions.len() as u64 + 1);
+            let name = self
+                .string(&key.map_or("[truncated]".into(), |(function, _)| self.names.qualified(function).to_string()));
+            let file = self.string(key.map_or("", |(_, file)| &profile.files[file]));
+            let line = key.map_or(0, |(function, _)| profile.functions[function].line);
+            self.tables.functions.push(Function { id, name, file, line, linker_name: 0 });
+            self.bytes += 20;
+            *self.functions.entry(key).or_insert(id)
+        })
+    }
+
+    fn location(&mut self, key: Option<LocationId>) -> u64 {
+        self.locations.get(&key).copied().unwrap_or_else(|| {
+            let profile = self.view.profile;
+            let mut location = Location { id: self.tables.locations.len() as u64 + 1, ..Location::default() };
+            match key {
+                Some(own) => {
+                    (location.mapping, location.address) =
+                        (self.mapping(profile.locations[own].module), profile.locations[own].address);
+                    for frame in profile.frames_shown(own, !self.view.options.no_inline) {
+                        let file = if frame.file == FileId::UNKNOWN {
+                            profile.functions[frame.function].file
+                        } else {
+                            frame.file
+                        };
+                        location
+                            .lines
+                            .push(Line { function: self.function(Some((frame.function, file))), line: frame.line });
+                    }
+                }
+                None => location.lines.push(Line { function: self.function(None), line: 0 }),
+            }
+            self.bytes += location.encoded_len() + 3;
+            self.tables.locations.push(location);
+            *self.locations.entry(key).or_insert(self.tables.locations.len() as u64)
+        })
+    }
+
+    fn add<'b>(
+        &mut self,
+        stack: StackId,
+        values: Vec<u64>,
+        labels: impl Iterator<Item = (&'b str, Option<&'b str>)>,
+    ) -> io::Result<()> {
+        let profile = self.view.profile;
+        let keys = profile.walk(stack).map(Some).chain(profile.stacks[stack].is_cut.then_some(None));
+        let locations = keys.map(|key| self.location(key)).collect();
+        let labels =
+            labels.filter_map(|(key, text)| Some(Label { text: self.string(text?), key: self.string(key), number: 0 }));
+        let sample = Sample { locations, values, labels: labels.collect() };
+        let encoded = Part { samples: vec![sample], ..Part::default() }.encode_to_vec();
+        self.bytes += encoded.len();
+        self.out.write_all(&encoded)
+    }
+
+    fn finish(mut self, delay_ns: u64) -> io::Result<()> {
+        let (view, profile) = (self.view, self.view.profile);
+        let events = || profile.sampled_events().map(|(_, event)| event);
+        let value_type = |(event, name): (&EventInfo, String)| {
+            let unit = match event.unit() {
+                Unit::Nanoseconds => "nanoseconds",
+                Unit::Count => "count",
+                Unit::Bytes => "bytes",
+            };
+            ValueType { name: self.string(&name), unit: self.string(unit) }
+        };
+        let sample_types: Vec<_> = events().zip(type_names(events())).map(value_type).collect();
+        let (shown, total) = (sample_types[view.options.event.0 as usize], view.tree.total());
+        let rest = Part {
+            sample_types,
+            default_sample_type: shown.name,
+            period_type: Some(shown),
+            period: total.weight.checked_div(total.samples).unwrap_or(0),
+            time_ns: profile.header.started_unix_ns.saturating_add(delay_ns),
+            duration_ns: profile.end.as_ref().map_or(0, |end| end.elapsed_ns),
+            comments: notes::texts(view).iter().map(|note| self.string(note)).collect(),
+            strings: self.strings.iter().map(|text| printable(text).as_bytes().to_vec()).collect(),
+            ..self.tables
+        };
+        self.out.write_all(&rest.encode_to_vec())?;
+        self.out.finish().map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+    use crate::profile::tests::{builder, built};
+    use crate::profile::{self, Thread};
+
+    #[test]
+    fn a_large_profile_is_pushed_in_pieces_that_a_server_takes() {
+        for (stacks, name_bytes) in [(40_000, 5), (2_000, 4_000)] {
+            let (mut builder, module) = builder();
+            let thread = builder.add_thread(Thread::default());
+            for index in 0..stacks {
+                let location = builder.add_location(module, index);
+                builder.set_name(location, module, &format!("{index:name_bytes$}"));
+                let stack = builder.stack(true, [location]);
+                builder.add_sample(profile::Sample { thread, stack, weight: 3, ..Default::default() });
+            }
+            let unpacked = |piece: &Vec<u8>| {
+                let mut bytes = Vec::new();
+                flate2::read::GzDecoder::new(&piece[..]).read_to_end(&mut bytes).unwrap();
+                assert!(bytes.len() < 4 << 20);
+                Part::decode(&bytes[..]).unwrap()
+            };
+            let parts: Vec<_> =
+                pieces(&View::new(&built(builder), Default::default())).unwrap().iter().map(unpacked).collect();
+            assert!(parts.len() == 3 && parts.iter().all(|part| part.samples.len() <= 16_000));
+            assert!(parts.is_sorted_by(|a, b| a.time_ns < b.time_ns));
+            assert_eq!(
+                parts.iter().flat_map(|part| &part.samples).map(|sample| sample.values[0]).sum::<u64>(),
+                3 * stacks
+            );
+        }
+    }
+
+    #[test]
+    fn no_two_types_share_a_name() {
+        let event = |(name, kind): (&str, _)| EventInfo { name: name.into(), kind, ..EventInfo::default() };
+        let (time, count) = (EventKind::CpuTime, EventKind::Occurrences);
+        let events =
+            [("cpu-clock:u", time), ("task-clock", time), ("a-b", count), ("a:b", count), ("", count)].map(event);
+        assert_eq!(Vec::from_iter(type_names(events.iter())), ["cpu", "task_clock", "a_b", "a_b_3", "_4"]);
+    }
 }

@@ -42,11 +42,12 @@ pub enum Writer {
     Html,
 }
 
-/// How much has to be kept of the samples when a profile is read. Each level includes those before it.
+/// How much has to be kept of the samples when a profile is read. Each level from `Threads` on has the threads.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Needs {
     Stacks,
     Threads,
+    Labels,
     Timeline,
 }
 

@@ -87,6 +87,8 @@ pub enum Body {
     Cycles(Vec<CycleCount>),
     /// Each event's figures since the start.
     Totals(Vec<Totals>),
+    /// Later records belong to the next profile.
+    Rotate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

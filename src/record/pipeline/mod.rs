@@ -1,5 +1,7 @@
 //! The stage that unwinds each sample, throws its stack bytes away, and writes the chunks.
 
+mod closing;
+
 use std::ffi::OsStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::code::Images;
 use super::counting_cost::CountingCost;
-use super::feed::{Conclusion, Gauges};
+use super::feed::Gauges;
 use super::files::Item;
 use super::hints::Hints;
 use super::idle::Idle;
@@ -20,15 +22,13 @@ use super::unwinding::{Batch, Job, unwind_sample};
 use super::wall::{Ledger, Place, Unseen, WaitNamer};
 use super::{Sink, StartError, cycles};
 use crate::host;
-use crate::profile::{self, Builder, EventId, EventKind, Header, LabelSetId, ModuleKind, Note, NoteKind, Via};
-use crate::sampler::stream::{self as sampler, Body, CountedCalls, Hint, Record, Sample, Way};
+use crate::profile::{self, Builder, EventId, EventKind, Header, LabelSetId, ModuleKind, Note, NoteKind};
+use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample};
 use crate::symbolize::KernelSymbols;
 use crate::threads::{NoThread, NumaPool};
 use crate::unwind::{Code, CodeAddress};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
-/// A live profile starts over at this many entries, some tens of megabytes.
-const LARGEST_LIVE_PROFILE: usize = 1_000_000;
 /// How long a wait for a lock is kept out of a file, and out of a live profile, until its waker is known.
 const WAKER_PATIENCE: (Duration, Duration) = (Duration::from_secs(30), Duration::from_millis(500));
 
@@ -55,7 +55,11 @@ pub struct Pipeline<S> {
     /// The time of the latest record.
     time: u64,
     gauges: Arc<Gauges>,
+    /// When the present profile began.
     started: u64,
+    /// The counters' totals when it began, and as last reported.
+    totals: [Vec<profile::Totals>; 2],
+    has_rotated: bool,
     last_flush: Instant,
 }
 
@@ -69,6 +73,7 @@ impl<S: Sink> Pipeline<S> {
         hints: Hints,
     ) -> Result<Self, StartError> {
         let patience = if S::MAY_START_OVER { WAKER_PATIENCE.1 } else { WAKER_PATIENCE.0 }.as_nanos() as u64;
+        let header_is_import = header.import.is_some();
         let wall = header.events.first().filter(|event| event.kind == EventKind::WallTime);
         let mut pipeline = Self {
             sink,
@@ -89,7 +94,9 @@ impl<S: Sink> Pipeline<S> {
             hints,
             idle: Idle::default(),
             gauges,
-            started: sampler::now(),
+            started: if header_is_import { 0 } else { sampler::now() },
+            totals: Default::default(),
+            has_rotated: false,
             last_flush: Instant::now(),
         };
         pipeline
@@ -118,22 +125,6 @@ impl<S: Sink> Pipeline<S> {
             }
         }
         Some(self.sink)
-    }
-
-    fn bound_live_memory(&mut self) {
-        if S::MAY_START_OVER
-            && self.builder.size() > LARGEST_LIVE_PROFILE
-            && let Ok(naming) = Naming::start()
-        {
-            self.images.start_over(naming);
-            self.processes.forget_entries();
-            self.builder = Builder::new(self.header.clone());
-            self.wait_namer = WaitNamer::default();
-            if let Some(ledger) = &mut self.ledger {
-                ledger.forget_places();
-                self.hints.send(Hint::SampleWaitsAgain);
-            }
-        }
     }
 
     /// Under `--wall`, gives the ledger and the latest time to `work`, and adds what that charges to the profile.
@@ -171,11 +162,7 @@ impl<S: Sink> Pipeline<S> {
             Item::JitGrew(id, update) => self.images.jits.grow(id, update, &mut self.builder),
             Item::JitEnded(id) => self.images.jits.end(id, &mut self.builder),
             Item::EndRun(run) => {
-                self.account(|ledger, time| {
-                    ledger.set_sampling(false, time);
-                    ledger.total = 0;
-                });
-                self.builder.end_run(run);
+                self.end_run(run);
                 self.processes.forget_all();
             }
             Item::Finish(conclusion) => self.finish(conclusion),
@@ -220,26 +207,8 @@ impl<S: Sink> Pipeline<S> {
                 let samples = self.without_cycles.as_mut().map(std::mem::take).unwrap_or_default();
                 cycles::spread(&counts, &samples).into_iter().for_each(|sample| self.builder.add_sample(sample));
             }
-            Body::Totals(mut totals) => {
-                // The counter has only the time on a CPU.
-                if let Some((ledger, clock)) =
-                    self.ledger.as_ref().filter(|_| self.has_switches).zip(totals.first_mut())
-                {
-                    clock.count = ledger.total;
-                }
-                let stored = |sampler::Totals { via, count, lost, throttled, enabled_ns, running_ns, instructions }| {
-                    profile::Totals {
-                        count,
-                        lost,
-                        throttled,
-                        enabled_ns,
-                        running_ns,
-                        instructions,
-                        via: via.into_iter().map(stored_way).collect(),
-                    }
-                };
-                self.builder.set_totals(totals.into_iter().map(stored).collect());
-            }
+            Body::Totals(totals) => self.set_totals(totals),
+            Body::Rotate => self.rotate(),
             // The stage before has made an `Item::Mapped` of it.
             Body::Map(_) => {}
         }
@@ -360,41 +329,5 @@ impl<S: Sink> Pipeline<S> {
         self.builder.add_sample(timed);
         self.gauges.samples.fetch_add(1, Relaxed);
         timed
-    }
-
-    fn finish(&mut self, Conclusion { end, notes }: Conclusion) {
-        loop {
-            self.gauges.addresses_to_name.store(self.images.naming.backlog(), Relaxed);
-            self.images.naming.collect(FLUSH_INTERVAL, &mut self.builder);
-            if self.images.naming.backlog() == 0 {
-                break;
-            }
-            self.flush();
-        }
-        let counting_cost = self.counting_cost.note(&self.header);
-        counting_cost.into_iter().chain(notes).chain(self.unseen.notes()).for_each(|note| self.builder.note(note));
-        self.builder.end(end);
-        self.is_finished = true;
-        self.flush();
-    }
-
-    fn flush(&mut self) {
-        self.last_flush = Instant::now();
-        self.images.naming.collect(Duration::ZERO, &mut self.builder);
-        self.images.jits.name_waiting(&mut self.builder);
-        self.images.jits.forget_instructions();
-        self.images.take_warnings().for_each(|warning| self.builder.note(Note::new(NoteKind::Symbols, warning)));
-        for chunk in self.builder.take_chunks() {
-            // The sink keeps its own errors from here on.
-            let _ = self.sink.take(chunk);
-        }
-    }
-}
-
-fn stored_way(way: Way) -> Via {
-    match way {
-        Way::Ring => Via::Mmap,
-        Way::Signal => Via::Signal,
-        Way::Timer => Via::Timer,
     }
 }
