@@ -42,6 +42,8 @@ mod fleet;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub mod fuzzing;
 #[cfg(feature = "cli")]
+mod import;
+#[cfg(feature = "cli")]
 mod marks;
 #[cfg(feature = "cli")]
 mod pprof;

@@ -21,6 +21,7 @@
  * @property {boolean} isComplete
  * @property {string | null} thinning
  * @property {[number, number]} span In microseconds, as are all points in time.
+ * @property {boolean} hasTimes Another tool's file may have none.
  * @property {number} runs
  * @property {EventInfo[]} events
  * @property {number} firstEvent

@@ -34,7 +34,7 @@ function show(profile) {
     });
     const toolbar = toolbarView(profile, go);
     const [top, panes] = [
-        [headerView(), toolbar, new Timeline(profile, go), filterBar()],
+        [headerView(), toolbar, ...(profile.about.hasTimes ? [new Timeline(profile, go)] : []), filterBar()],
         [sidePane(), mainPane()],
     ];
     const draw = () => {

@@ -14,6 +14,7 @@ mod explain;
 mod flamegraph;
 mod habits;
 mod help;
+mod import;
 mod list;
 mod memory;
 mod output;
@@ -88,6 +89,7 @@ enum Command {
     Annotate(annotate::Args),
     Callers(callers::Args),
     Diff(diff::Args),
+    Import(import::Args),
     Stat(stat::Args),
     Top(top::Args),
     List(list::Args),
@@ -156,6 +158,7 @@ fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::List(args) => list::run(&args).map(|()| 0),
         Command::Explain(args) => explain::run(&args).map(|()| 0),
         Command::Annotate(args) => annotate::run(&args).map(|()| 0),
+        Command::Import(args) => import::run(&args).map(|()| 0),
         Command::Diff(args) => diff::run(&args),
         Command::Report(args) => report::run(&args).map(|()| 0),
         Command::View(args) => view::run(&args).map(|()| 0),

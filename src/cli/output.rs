@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -155,10 +155,16 @@ pub fn deliver(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Re
 
 /// `-o` names the profile for `run`, so it is an easy slip to give it the profile elsewhere too.
 pub fn refuse_to_replace_profile(path: &Path) -> Result<()> {
-    if path.is_file() && File::open(path).is_ok_and(crate::profile::is_profile) {
+    if path.is_file() && File::open(path).is_ok_and(|file| is_recording(&file)) {
         bail!("{} is a profile and would be overwritten; name another file for the output", path.display());
     }
     Ok(())
+}
+
+fn is_recording(file: &File) -> bool {
+    let mut start = [0; 8];
+    file.read_exact_at(&mut start, 0).is_ok()
+        && (crate::profile::is_profile(&start[..]) || crate::import::is_perf_data(&start))
 }
 
 pub fn goes_to_terminal(path: Option<&Path>) -> bool {

@@ -1,8 +1,9 @@
 //! Opens a profile for a command that reads one.
 
 use std::fs::File;
-use std::io::{BufReader, ErrorKind};
+use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
@@ -12,6 +13,7 @@ use super::output::reason;
 use super::progress::Progress;
 use super::say;
 use crate::fleet::series;
+use crate::import::{self, Opened};
 use crate::profile::{self, Completeness, LabelSetId, Profile, Sample, Table};
 use crate::report::analysis::calls;
 
@@ -19,7 +21,7 @@ pub const DEFAULT_PROFILE: &str = "pmcprof.out";
 
 #[derive(clap::Args)]
 pub struct Files {
-    /// The profiles; several are added up [default: pmcprof.out]
+    /// The profiles, or perf.data, pprof or folded stacks; several are added up [default: pmcprof.out]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The same, as perf spells it
@@ -68,20 +70,31 @@ pub struct Detail {
     pub time: Option<Range<u64>>,
 }
 
-pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
-    let name = path.display().to_string();
-    let opened = if path.is_dir() { Err(nix::Error::EISDIR.into()) } else { File::open(path) };
-    let file = opened.map_err(|error| {
+/// `-` is stdin.
+pub fn open(path: &Path) -> Result<File> {
+    let opened = match path {
+        _ if path == Path::new("-") => io::stdin().as_fd().try_clone_to_owned().map(File::from),
+        _ if path.is_dir() => Err(nix::Error::EISDIR.into()),
+        _ => File::open(path),
+    };
+    opened.map_err(|error| {
         let remedy = match error.kind() {
             ErrorKind::PermissionDenied => "only the user who recorded a profile may read it, unless they chmod it",
+            _ if path == Path::new(DEFAULT_PROFILE) && Path::new("perf.data").is_file() => {
+                "name perf.data to read that"
+            }
             _ => "name a profile, or record one with `pmcprof run PROG`",
         };
-        anyhow!("cannot read {name}: {}; {remedy}", reason(&error))
-    })?;
+        anyhow!("cannot read {}: {}; {remedy}", path.display(), reason(&error))
+    })
+}
+
+pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
+    let (name, file) = (path.display().to_string(), open(path)?);
     let progress = Progress::spinner(|| "reading the profile".into());
     let mut timeline = Vec::new();
     let (mut firsts, mut stand_ins) = (FxHashMap::default(), Table::default());
-    let read = profile::read(BufReader::new(file), |sample, profile| {
+    let select = |sample: Sample, profile: &Profile| {
         let threads = &profile.threads;
         let kept = detail.time.as_ref().is_none_or(|time| time.contains(&sample.microseconds)).then_some(sample)?;
         let thread = if detail.has_threads || profile.has_waits() {
@@ -97,6 +110,10 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
         let kept = Sample { thread, cpu: if detail.has_cpus { kept.cpu } else { 0 }, labels, ..kept };
         timeline.extend(detail.has_timeline.then_some(kept));
         Some(kept)
+    };
+    let read = import::open(file, &import::Options::default()).and_then(|opened| match opened {
+        Opened::Own(input) => Ok(profile::read(input, select)?),
+        Opened::Imported(chunks, bytes) => Ok((profile::assemble(chunks, bytes, select)?, Completeness::Whole)),
     });
     drop(progress);
     let (mut profile, completeness) = read.context(name.clone())?;

@@ -40,6 +40,11 @@ pub fn is_virtual_machine() -> bool {
     text("proc/cpuinfo").is_some_and(|cpuinfo| cpuinfo.contains(" hypervisor"))
 }
 
+/// The kernel's ELF notes, among which is its build id.
+pub fn kernel_notes() -> Vec<u8> {
+    std::fs::read(path("sys/kernel/notes")).unwrap_or_default()
+}
+
 pub fn kernel_symbols() -> String {
     fs::read_to_string(path("proc/kallsyms")).unwrap_or_default()
 }

@@ -95,6 +95,7 @@ impl Builder {
     }
 
     pub fn add_module(&mut self, module: Module) -> ModuleId {
+        let module = Module { path: clipped(&module.path, LONGEST_TEXT), ..module };
         self.room_for(module.path.len() + 32).modules.push(module.clone());
         self.modules.add(module)
     }
@@ -236,7 +237,8 @@ impl Builder {
     /// The thread belongs to the present run, whatever its `run` says.
     pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
         let run = self.run;
-        self.room_for(48).threads.push(Thread { run, ..thread });
+        let [process, name] = [&thread.process, &thread.name].map(|name| clipped(name, LONGEST_SHORT_TEXT));
+        self.room_for(16 + process.len() + name.len()).threads.push(Thread { run, process, name, ..thread });
         self.thread_count += 1;
         ThreadId::new(self.thread_count - 1)
     }

@@ -43,12 +43,6 @@ impl<W: Write> Writer<W> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error("this is a perf.data file, which `perf report` reads; record a profile with `pmcprof run PROG`")]
-    PerfData,
-    #[error("this is a gmon.out file, which `gprof` reads; record a profile with `pmcprof run PROG`")]
-    Gmon,
-    #[error("this is a program, not a profile; profile it with `pmcprof run PROG`")]
-    Program,
     #[error("this is not a pmcprof profile; record one with `pmcprof run PROG`")]
     NotAProfile,
     #[error("the profile has format version {0}, and this pmcprof reads up to {VERSION}; install a newer pmcprof")]
@@ -109,6 +103,21 @@ pub fn read(
     Ok((profile, completeness))
 }
 
+/// Like [`read`], for chunks that were made from a file of this size.
+pub fn assemble(
+    chunks: Vec<Chunk>,
+    file_bytes: u64,
+    mut select: impl FnMut(Sample, &Profile) -> Option<Sample>,
+) -> Result<Profile, ReadError> {
+    let (mut profile, mut budget) = (Profile::default(), Budget::default());
+    for chunk in chunks {
+        budget.spend(file_bytes, 0, &chunk, profile.tallies.len())?;
+        profile.add(chunk, &mut select).map_err(|_| ReadError::Damaged)?;
+    }
+    profile.finish();
+    Ok(profile)
+}
+
 /// Reads no more than the start of the file. `None` unless it is a profile.
 pub fn read_header(mut input: impl Read) -> Option<Header> {
     check_start(&read_up_to(&mut input, MAGIC.len() + 4).ok()?).ok()?;
@@ -137,9 +146,6 @@ fn check_start(start: &[u8]) -> Result<(), ReadError> {
         Some(Ok(VERSION)) => Ok(()),
         Some(Ok(version)) if version > VERSION => Err(ReadError::Newer(version)),
         Some(_) => Err(ReadError::Damaged),
-        None if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => Err(ReadError::PerfData),
-        None if start.starts_with(b"gmon") => Err(ReadError::Gmon),
-        None if start.starts_with(b"\x7fELF") => Err(ReadError::Program),
         None => Err(ReadError::NotAProfile),
     }
 }

@@ -35,6 +35,15 @@ pub fn most_unpacked(file_bytes: u64) -> u64 {
     FREE_BYTES.saturating_add(MOST_EXPANSION.saturating_mul(file_bytes))
 }
 
+/// For tables of `held` bytes that were made from a file.
+pub fn check_size(file_bytes: u64, held: u64) -> Result<(), Excess> {
+    match held {
+        _ if held > most_unpacked(file_bytes) => Err(Excess::Expansion),
+        MOST_HELD_BYTES.. => Err(Excess::Tables),
+        _ => Ok(()),
+    }
+}
+
 /// How many bytes a file has unpacked to so far, and how many its tables hold in memory.
 #[derive(Default)]
 pub struct Budget {
@@ -47,10 +56,11 @@ impl Budget {
     pub fn spend(&mut self, file_bytes: u64, unpacked: usize, new: &Chunk, tallies: usize) -> Result<(), Excess> {
         self.unpacked += unpacked as u64;
         self.held += new.table_bytes() as u64;
-        match self.held + (tallies * size_of::<(TallyKey, Tally)>()) as u64 {
-            held if held + self.unpacked > most_unpacked(file_bytes) => Err(Excess::Expansion),
-            MOST_HELD_BYTES.. => Err(Excess::Tables),
-            _ => Ok(()),
+        let held = self.held + (tallies * size_of::<(TallyKey, Tally)>()) as u64;
+        if held + self.unpacked > most_unpacked(file_bytes) {
+            Err(Excess::Expansion)
+        } else {
+            check_size(file_bytes, held)
         }
     }
 }

@@ -26,7 +26,7 @@ pub mod wire;
 pub use builder::{Builder, NamedFrame};
 pub use chunk::{Chunk, Frame, Header, Note, Sample, SourceStamp, Thread};
 pub use event::{EventInfo, EventKind, Quantity, Totals, Unit, Via};
-pub use file::{Completeness, Writer, is_profile, read, read_header};
+pub use file::{Completeness, Writer, assemble, is_profile, read, read_header};
 pub use ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
 pub use matching::programs_by_weight;
 pub use model::{EventSummary, Profile, Tally, TallyKey};

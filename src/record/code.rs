@@ -1,5 +1,6 @@
 //! Turns addresses into the profile's locations. Each distinct address is worked out once.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,7 +22,8 @@ pub const KERNEL_MODULE: &str = "[kernel]";
 /// A mapped file. Nothing is read from it until a stack passes through it.
 struct Image {
     path: PathBuf,
-    binary: Result<Arc<Binary>, String>,
+    /// With the reason, unless the source gives it.
+    binary: Result<Arc<Binary>, Option<String>>,
     is_program: bool,
     module: Option<ModuleId>,
     rules: Option<Rules>,
@@ -34,6 +36,8 @@ pub struct Images {
     pub table: Arc<SiteTable>,
     /// Kernel addresses, and those outside any mapping.
     bare_locations: FxHashMap<RuntimeAddress, LocationId>,
+    /// For samples of a kernel that isn't the running one: its loadable modules, by their start, with their end.
+    pub other_kernel: Option<BTreeMap<RuntimeAddress, (RuntimeAddress, String)>>,
     pub jits: Jits,
     pub naming: Naming,
 }
@@ -46,6 +50,7 @@ impl Images {
             unreadable: FxHashMap::default(),
             table: Arc::default(),
             bare_locations: FxHashMap::default(),
+            other_kernel: None,
             jits: Jits::default(),
             naming,
         }
@@ -69,6 +74,14 @@ impl Images {
 
     pub fn kernel_location(&mut self, address: RuntimeAddress, builder: &mut Builder) -> LocationId {
         *self.bare_locations.entry(address).or_insert_with(|| {
+            if let Some(modules) = &self.other_kernel {
+                let (name, start) = match modules.range(..=address).next_back() {
+                    Some((start, (end, name))) if address < *end => (name.as_str(), start.0),
+                    _ => (KERNEL_MODULE, 0),
+                };
+                let module = builder.pseudo_module(name, ModuleKind::Kernel);
+                return builder.add_location(module, address.0 - start);
+            }
             let module = builder.pseudo_module(KERNEL_MODULE, ModuleKind::Kernel);
             let location = builder.add_location(module, address.0);
             self.naming.submit(Job { location, module, subject: Subject::Kernel(address) });
@@ -120,6 +133,20 @@ impl Images {
         Some(demangle::function(&rules.binary().symbols().containing(address)?.name).name)
     }
 
+    /// For names that aren't mangled.
+    pub fn is_in_any_of(&mut self, site: Site, functions: &[&str]) -> bool {
+        let Some((rules, address)) = self.table.place_of(site).and_then(|place| self.rules_at(place)) else {
+            return false;
+        };
+        rules.binary().symbols().containing(address).is_some_and(|symbol| functions.contains(&&*symbol.name))
+    }
+
+    /// Whether it is code for this kind of CPU, which the unwinder can read.
+    pub fn is_native(&self, site: Site) -> bool {
+        let binary = self.table.place_of(site).and_then(|(image, _)| self.images[image].binary.as_ref().ok());
+        binary.is_some_and(|binary| binary.file.is_native())
+    }
+
     /// The table, to add to it. Workers have given it back by then, so it isn't copied.
     pub fn table_mut(&mut self) -> &mut SiteTable {
         Arc::make_mut(&mut self.table)
@@ -152,22 +179,27 @@ impl Images {
 impl Image {
     fn module(&mut self, builder: &mut Builder) -> ModuleId {
         *self.module.get_or_insert_with(|| {
-            let mut module = Module {
-                path: profile::text(self.path.as_os_str().as_encoded_bytes()).into(),
-                is_program: self.is_program,
-                ..Module::default()
-            };
-            match &self.binary {
-                Ok(binary) => {
-                    (module.build_id, module.built_by_rustc) =
-                        (binary.file.build_id.clone(), binary.is_built_by_rustc());
-                    (module.is_32_bit, module.stamp) = (!binary.file.is_64_bit, binary.file.stamp());
-                    module.is_big_endian = binary.file.is_big_endian();
-                }
-                Err(reason) => builder
-                    .note(Note::new(NoteKind::Symbols, format!("{} has no names or callers: {reason}", module.path))),
+            let path = profile::text(self.path.as_os_str().as_encoded_bytes());
+            if let Err(Some(reason)) = &self.binary {
+                builder.note(Note::new(NoteKind::Symbols, format!("{path} has no names or callers: {reason}")));
             }
-            builder.add_module(module)
+            builder.add_module(match &self.binary {
+                Ok(binary) => module_of(binary, self.is_program),
+                Err(_) => Module { path: path.into(), is_program: self.is_program, ..Module::default() },
+            })
         })
+    }
+}
+
+pub fn module_of(binary: &Binary, is_program: bool) -> Module {
+    Module {
+        path: profile::text(binary.path.as_os_str().as_encoded_bytes()).into(),
+        is_program,
+        build_id: binary.file.build_id.clone(),
+        built_by_rustc: binary.is_built_by_rustc(),
+        is_32_bit: !binary.file.is_64_bit,
+        stamp: binary.file.stamp(),
+        is_big_endian: binary.file.is_big_endian(),
+        ..Module::default()
     }
 }

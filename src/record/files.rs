@@ -39,7 +39,8 @@ pub enum Item {
 /// What is behind a range of executable memory.
 pub enum Backing {
     Binary(Arc<Binary>),
-    Unreadable(String),
+    /// With the reason, unless the source gives it.
+    Unreadable(Option<String>),
     Generated,
 }
 
@@ -151,7 +152,7 @@ impl Files {
             {
                 Backing::Generated
             }
-            Err(error) => Backing::Unreadable(error.to_string()),
+            Err(error) => Backing::Unreadable(Some(error.to_string())),
         }
     }
 }

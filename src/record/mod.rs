@@ -3,6 +3,8 @@
 //! Each stage is a thread, so that none holds up the one before it: the source delivers, `files`
 //! opens what targets map, `pipeline` unwinds and writes, and `naming` reads symbols and debug info.
 
+mod addresses;
+mod chains;
 mod code;
 mod counting_cost;
 mod cycles;
@@ -29,8 +31,10 @@ mod wall;
 use std::io;
 use std::sync::{Arc, mpsc};
 
+pub use self::addresses::Addresses;
 pub use self::feed::{Feed, Gauges};
 use self::pipeline::Pipeline;
+pub use self::pipeline::replay::Replay;
 pub use self::sink::{FileSink, Sink};
 use crate::profile::Header;
 use crate::symbolize::SearchPath;

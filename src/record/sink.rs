@@ -65,3 +65,12 @@ impl Sink for Sender<Chunk> {
         Ok(())
     }
 }
+
+impl Sink for Vec<Chunk> {
+    const MAY_START_OVER: bool = false;
+
+    fn take(&mut self, chunk: Chunk) -> io::Result<()> {
+        self.push(chunk);
+        Ok(())
+    }
+}

@@ -9,7 +9,7 @@ fn every_command_has_examples_and_its_flags_are_in_the_manual_page() {
     let listed = overview.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.starts_with("  help"));
     let commands: Vec<_> =
         listed.filter_map(|line| line[2..].split(' ').next().filter(|name| !name.is_empty())).collect();
-    assert_eq!(commands.len(), 14);
+    assert_eq!(commands.len(), 15);
     for command in commands {
         let help = scratch.sh(&format!("pmcprof {command} --help")).stdout;
         assert_contains(help.split("Examples:").nth(1).unwrap_or_default(), &format!("pmcprof {command}"));

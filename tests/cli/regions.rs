@@ -247,6 +247,7 @@ fn one_header_serves_many_files_libraries_and_languages() {
 /// The Rust test below runs this one as its program.
 #[test]
 fn rust_guards_nest_and_keep_errno() {
+    // SAFETY: the argument is an integer.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let mut memory = memmap2::MmapMut::map_anon(40 * page).unwrap();
     memory.advise(memmap2::Advice::NoHugePage).ok();

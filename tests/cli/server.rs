@@ -16,10 +16,13 @@ pub struct Received {
     pub pprof: Pprof,
 }
 
+/// Its head and its body.
+type Request = (String, Vec<u8>);
+
 pub struct Server {
     pub port: u16,
     pub status: Arc<AtomicU16>,
-    accepted: Arc<Mutex<Vec<(String, Vec<u8>)>>>,
+    accepted: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Server {

@@ -1,6 +1,7 @@
 //! The stage that unwinds each sample, throws its stack bytes away, and writes the chunks.
 
 mod closing;
+pub mod replay;
 
 use std::ffi::OsStr;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use super::process_code::ProcessCode;
 use super::processes::{Processes, Region};
 use super::unwinding::{Batch, Job, unwind_sample};
 use super::wall::{Ledger, Place, Unseen, WaitNamer};
-use super::{Sink, StartError, cycles};
+use super::{Sink, StartError, chains, cycles};
 use crate::host;
 use crate::profile::{self, Builder, EventId, EventKind, Header, LabelSetId, ModuleKind, Note, NoteKind};
 use crate::sampler::stream::{self as sampler, Body, CountedCalls, Record, Sample};
@@ -73,7 +74,6 @@ impl<S: Sink> Pipeline<S> {
         hints: Hints,
     ) -> Result<Self, StartError> {
         let patience = if S::MAY_START_OVER { WAKER_PATIENCE.1 } else { WAKER_PATIENCE.0 }.as_nanos() as u64;
-        let header_is_import = header.import.is_some();
         let wall = header.events.first().filter(|event| event.kind == EventKind::WallTime);
         let mut pipeline = Self {
             sink,
@@ -94,7 +94,7 @@ impl<S: Sink> Pipeline<S> {
             hints,
             idle: Idle::default(),
             gauges,
-            started: if header_is_import { 0 } else { sampler::now() },
+            started: sampler::now(),
             totals: Default::default(),
             has_rotated: false,
             last_flush: Instant::now(),
@@ -216,7 +216,9 @@ impl<S: Sink> Pipeline<S> {
 
     fn queue_sample(&mut self, mut sample: Box<Sample>, time: u64) {
         let process = self.processes.get(sample.task.pid);
-        KernelSymbols::drop_stale_links(&mut sample.kernel);
+        if self.images.other_kernel.is_none() {
+            KernelSymbols::drop_stale_links(&mut sample.kernel);
+        }
         process.is_loading &=
             !sample.kernel.is_empty() && sample.user.as_ref().is_none_or(|user| user.stack.is_empty());
         if process.is_loading {
@@ -253,7 +255,9 @@ impl<S: Sink> Pipeline<S> {
         let stack = stack.or_else(|| unwind_sample(&sample, &mut ProcessCode { images, builder, space: &space, jit }));
         let (mut locations, mut is_whole) = (Vec::new(), true);
         if let Some(((sites, unwound), user)) = stack.as_ref().zip(sample.user.as_ref()) {
-            self.hints.observe(&sample, unwound, || images.has_sanitizer(process));
+            if self.header.import.is_none() {
+                self.hints.observe(&sample, unwound, || images.has_sanitizer(process));
+            }
             locations.extend(sites.iter().rev().map(|site| site.location));
             if sites.is_empty() {
                 locations.push(images.unmapped_location(user.pc, builder));
@@ -263,6 +267,10 @@ impl<S: Sink> Pipeline<S> {
                 builder.explain_cut(locations[0], reason);
             }
         }
+        let mut cut_chain = None;
+        if let Some(chain) = &sample.chain {
+            (locations, cut_chain) = chains::locations(chain, &mut ProcessCode { images, builder, space: &space, jit });
+        }
         if sample.wait.is_some() {
             let place = stack.map(|(sites, _)| {
                 let (place, hint) = self.wait_namer.place(&sample, &sites, |site| images.symbol_at(site));
@@ -271,7 +279,7 @@ impl<S: Sink> Pipeline<S> {
             });
             return self.account(|ledger, _| ledger.waits(sample.task, time, place));
         }
-        let is_idle = self.idle.is_idle(&sample);
+        let is_idle = images.other_kernel.is_none() && self.idle.is_idle(&sample);
         if is_idle {
             locations.push(builder.pseudo_location("[idle]", ModuleKind::Unknown));
         } else {
@@ -281,7 +289,10 @@ impl<S: Sink> Pipeline<S> {
             }
         }
 
-        let stack = builder.stack(is_whole, locations);
+        if let Some((reason, &outermost)) = cut_chain.zip(locations.first()) {
+            builder.explain_cut(outermost, reason);
+        }
+        let stack = builder.stack(is_whole && cut_chain.is_none(), locations);
         let thread = process.thread_entry(sample.task, |thread| builder.add_thread(thread));
         let (event, cpu, weight) = (EventId(sample.event as u32), sample.cpu, sample.weight);
         let labels =

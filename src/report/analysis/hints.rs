@@ -22,9 +22,10 @@ pub fn all(view: &View<'_>) -> Vec<String> {
 /// The CPU time of everything that was watched, sampled or not.
 pub fn cpu_ns(profile: &Profile) -> Option<u64> {
     let clock = profile.sampled_events().find(|(_, event)| event.kind == EventKind::CpuTime);
-    // On whole CPUs the clock runs while they are idle too.
-    let counted =
-        clock.filter(|_| !profile.header.covers_whole_cpus).map(|(event, _)| profile.summaries[event].totals.count);
+    // On whole CPUs the clock runs while they are idle too, and another tool's file has only its samples.
+    let counted = clock
+        .filter(|_| !profile.header.covers_whole_cpus && profile.header.import.is_none())
+        .map(|(event, _)| profile.summaries[event].totals.count);
     let reported = profile.end.as_ref().map(|end| end.cpu_ns());
     // The kernel's own figure lacks the children that nobody waited for.
     let is_whole = |&reported: &u64| reported as f64 >= 0.9 * counted.unwrap_or(0) as f64;

@@ -25,6 +25,8 @@ pub const KERNEL_SUFFIX: &str = "_[k]";
 
 fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let frames = frame_names(view);
+    let lacks_processes =
+        view.options.by.is_none() && view.profile.import_that(|import| import.lacks_threads).is_some();
     let (mut line, mut lengths) = (String::new(), Vec::new());
     for visit in view.tree.walk() {
         let Visit::Enter(index) = visit else {
@@ -33,7 +35,9 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         };
         let node = &view.tree.nodes[index];
         lengths.push(line.len());
-        if lengths.len() > 1 {
+        if lacks_processes && lengths.len() == 1 && node.own.samples == 0 {
+            continue;
+        } else if !line.is_empty() {
             line.push(';');
         }
         line += &frames[&node.item];

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::amounts::Amounts;
-use crate::profile::{EventKind, name_parts};
+use crate::profile::{EventInfo, EventKind, Tally, Unit, name_parts};
 use crate::report::analysis::call_tree::Item;
 use crate::report::analysis::costs::OtherEvent;
 use crate::report::analysis::lookup::Family;
@@ -21,6 +21,9 @@ pub fn command(view: &View<'_>) -> String {
 /// `2.41 s in 2,403 samples of cpu-clock at 997 Hz`.
 pub fn measurement(view: &View<'_>) -> String {
     let (event, total) = (view.event(), view.tree.total());
+    if let Some(sum) = imported_sum(view, event, total) {
+        return sum;
+    }
     let name = printable(&event.name);
     let amount = Amounts::of(view).show(total.weight)
         + &match event.kind {
@@ -36,12 +39,23 @@ pub fn measurement(view: &View<'_>) -> String {
         };
     let amount = amount + if event.kind == EventKind::CpuTime { " in" } else { "," };
     let pace = match event.period {
-        0 | 1 if view.profile.import_that(|import| import.lacks_quality).is_some() => String::new(),
+        0 if event.frequency == 0 && view.profile.header.import.is_some() => String::new(),
         0 if event.frequency == 0 => " at several rates".into(),
         0 => format!(" at {} Hz", grouped(event.frequency)),
         period => format!(", one per {}{}", grouped(period), if event.is_time() { " ns" } else { "" }),
     };
     format!("{amount} {} of {name}{pace}", counted(total.samples, "sample"))
+}
+
+/// `1.76 s of cpu` or `285 samples`, for a format that has no more than that.
+fn imported_sum(view: &View<'_>, event: &EventInfo, total: Tally) -> Option<String> {
+    view.profile.import_that(|import| import.lacks_quality)?;
+    let unit = match event.unit() {
+        Unit::Nanoseconds => " s of",
+        Unit::Bytes => " bytes of",
+        Unit::Count => "",
+    };
+    Some(format!("{}{unit} {}", Amounts::new(event, total).show(total.weight), printable(&event.name)))
 }
 
 /// `2.45 s elapsed, 2.43 s CPU (2.30 s user, 0.13 s system), 1 thread, exit status 0`, as far as the profile knows them.
@@ -191,20 +205,15 @@ pub fn each_part(
 /// `40,000 events, 400 samples of page-faults, 0 lost`.
 fn other_measurement(view: &View<'_>, other: &OtherEvent) -> String {
     let event = view.profile.event(other.id);
-    let lost = match view.profile.import_that(|import| import.lacks_quality) {
-        Some(_) => String::new(),
-        None => format!(", {} lost", view.profile.summaries[other.id].totals.lost),
-    };
+    if let Some(sum) = imported_sum(view, event, other.total) {
+        return sum;
+    }
     format!(
-        "{} {}, {} of {}{lost}",
+        "{} {}, {} of {}, {} lost",
         Amounts::new(event, other.total).show(other.total.weight),
-        match event.kind {
-            EventKind::CpuTime => "s CPU",
-            EventKind::WallTime | EventKind::OtherTime => "s",
-            EventKind::Bytes => "bytes",
-            EventKind::Occurrences | EventKind::Calls => "events",
-        },
+        if event.is_time() { "s CPU" } else { "events" },
         counted(other.total.samples, "sample"),
         printable(&event.name),
+        view.profile.summaries[other.id].totals.lost
     )
 }

@@ -113,6 +113,8 @@ pub struct Sample {
     pub kernel: Vec<RuntimeAddress>,
     /// `None` for a task that has no user half, such as a kernel thread.
     pub user: Option<UserState>,
+    /// In place of `user`, from a tool that walked the stack itself.
+    pub chain: Option<Box<Chain>>,
     /// Only for a thread that is waiting.
     pub wait: Option<Wait>,
     pub region: Option<Arc<InRegion>>,
@@ -122,8 +124,38 @@ impl Sample {
     /// One of the first event, and not from a counter.
     pub fn new(task: Task, cpu: u32, taken: Taken, user: Option<UserState>) -> Self {
         let (event, weight, counter, kernel) = (0, 0, 0, Vec::new());
-        Self { event, task, cpu, weight, progress: None, counter, taken, kernel, user, wait: None, region: None }
+        Self {
+            event,
+            task,
+            cpu,
+            weight,
+            progress: None,
+            counter,
+            taken,
+            kernel,
+            user,
+            chain: None,
+            wait: None,
+            region: None,
+        }
     }
+}
+
+/// The user frames of a sample, innermost first.
+#[derive(Debug)]
+pub struct Chain {
+    pub addresses: Vec<RuntimeAddress>,
+    pub callers: Callers,
+}
+
+/// What a chain's addresses after the first are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callers {
+    NotRecorded,
+    /// From frame pointers.
+    ReturnAddresses,
+    /// From the CPU's record of calls.
+    CallInstructions,
 }
 
 /// The addresses among the entries of a call chain. The highest values are markers.

@@ -197,6 +197,15 @@ impl ElfFile {
         if self.build_id.is_empty() { self.content.stamp() } else { String::new() }
     }
 
+    pub fn is_native(&self) -> bool {
+        let is_ours = match std::env::consts::ARCH {
+            "x86_64" => [elf::EM_X86_64, elf::EM_386].contains(&self.machine),
+            "aarch64" => self.machine == elf::EM_AARCH64,
+            _ => self.machine == elf::EM_PPC64,
+        };
+        is_ours && self.is_big_endian() == cfg!(target_endian = "big")
+    }
+
     pub fn is_big_endian(&self) -> bool {
         self.endian == Endianness::Big
     }

@@ -93,7 +93,12 @@ impl Locator {
         if let Some(Ok(member)) = (!path.exists()).then(|| archive::open_member(path)) {
             return Ok(Arc::new(Binary::new(path.to_owned(), member, self.search.clone(), None, None)));
         }
-        let file = open_regular(path)?;
+        self.open_as(path, path)
+    }
+
+    /// The same for a copy of the file that a target had at `path`.
+    pub fn open_as(&mut self, copy: &Path, path: &Path) -> io::Result<Arc<Binary>> {
+        let file = open_regular(copy)?;
         let key = (path.to_owned(), Stamp::of(&file.metadata()?));
         let binary = Binary::new(path.to_owned(), ElfFile::from_file(file)?, self.search.clone(), None, None);
         Ok(self.binaries.entry(key).or_insert(Arc::new(binary)).clone())

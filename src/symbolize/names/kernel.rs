@@ -46,6 +46,14 @@ impl KernelSymbols {
         Self { text, lines }
     }
 
+    /// Whether it has this symbol at this address, which differs from boot to boot.
+    pub fn has(&self, name: &str, address: u64) -> bool {
+        let at = self.lines[self.lines.partition_point(|(start, _)| *start < address)..]
+            .iter()
+            .take_while(|(start, _)| *start == address);
+        at.filter_map(|(_, line)| self.text[*line..].lines().next()?.split_once(' ')).any(|(_, own)| own == name)
+    }
+
     pub fn is_hidden(&self) -> bool {
         self.lines.is_empty()
     }

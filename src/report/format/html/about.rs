@@ -18,6 +18,7 @@ pub struct About {
     pub thinning: Option<String>,
     /// The microseconds that the timeline covers at least.
     span: (u64, u64),
+    has_times: bool,
     runs: usize,
     events: Vec<Event>,
     first_event: u32,
@@ -79,10 +80,11 @@ impl About {
         let is_unchanged = profile.filtered_by.is_none() && profile.hidden_by.is_none() && settings.switches.is_empty();
         let words: Vec<_> = profile.header.command.iter().map(|word| quoted(word)).collect();
         Self {
-            command: printable(&words.join(" ")).into(),
+            command: if words.is_empty() { heading::command(view) } else { printable(&words.join(" ")).into() },
             is_complete: profile.end.is_some(),
             thinning: Some(kept.counts).filter(|(kept, all)| kept < all).map(thinning),
             span: (wanted.start, wanted.end.min(elapsed)),
+            has_times: profile.import_that(|import| import.lacks_times).is_none(),
             runs: profile.runs.len(),
             events: profile.sampled_events().map(event).collect(),
             first_event: view.options.event.0,
