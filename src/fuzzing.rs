@@ -1,8 +1,9 @@
 //! Feeds any bytes to the parsers and to all that uses their results. `fuzz/` and the property tests call this.
 
-use std::io::sink;
+use std::io::{Seek, Write, sink};
 
 use crate::event::{self, Event};
+use crate::import;
 use crate::profile::{self, Profile, Purpose, Sum, Tally, Writer};
 use crate::report::analysis::groups::By;
 use crate::report::analysis::limits;
@@ -42,6 +43,19 @@ pub fn read_profile(bytes: &[u8]) {
             if let Ok(sum) = Sum::of(vec![profile.clone(), profile], Purpose::Adding) {
                 report(&sum.profile, bytes.len() / 6);
             }
+        }
+    }
+}
+
+/// Reads `bytes` as another tool's file. A gmon.out is taken to be of this program.
+pub fn import(bytes: &[u8]) {
+    let mut file = tempfile::tempfile().expect("a file");
+    file.write_all(bytes).and_then(|()| file.rewind()).expect("room");
+    let options = import::Options { exe: std::env::current_exe().ok(), ..Default::default() };
+    if let Ok(import::Opened::Imported(chunks, size)) = import::open(file, &options) {
+        match profile::assemble(chunks, size, |sample, _| Some(sample)) {
+            Ok(profile) => report(&profile, bytes.len()),
+            Err(error) => assert!(error.to_string().contains("it unpacks to"), "{error}"),
         }
     }
 }
@@ -99,6 +113,13 @@ mod tests {
     use proptest::sample::Index;
 
     const CHUNKS: &[u8] = include_bytes!("../tests/fixtures/chunks.bin");
+    const OTHERS: [&[u8]; 5] = [
+        include_bytes!("../tests/fixtures/import/group.data"),
+        include_bytes!("../tests/fixtures/import/packed-pipe.data"),
+        include_bytes!("../tests/fixtures/import/faults.pb"),
+        include_bytes!("../tests/fixtures/import/stacks.txt"),
+        b"gmon\x01\0\0\0............\0\0\0\0\0\0\0\0\0\x08\0\0\0\0\0\0\0\x02\0\0\0d\0\0\0seconds........s\x01\0\x02\0",
+    ];
 
     proptest! {
         #[test]
@@ -106,6 +127,14 @@ mod tests {
             let mut bytes = [CHUNKS, &vec![0; padding]].concat();
             changes.into_iter().for_each(|(at, byte)| bytes[at.index(CHUNKS.len())] = byte);
             super::read_profile(&bytes);
+        }
+
+        #[test]
+        fn a_changed_file_of_another_tool_is_read_or_refused(file in 0..OTHERS.len(), changes in prop::collection::vec(any::<(Index, u8)>(), 0..4), end: Option<Index>) {
+            let mut bytes = OTHERS[file].to_vec();
+            changes.into_iter().for_each(|(at, byte)| bytes[at.index(OTHERS[file].len())] = byte);
+            bytes.truncate(end.filter(|end| end.index(4) == 0).map_or(usize::MAX, |end| end.index(bytes.len())));
+            super::import(&bytes);
         }
 
         #[test]

@@ -129,7 +129,7 @@ impl Binaries {
                 true => {
                     "no file here has the recorded build id; give `pmcprof import` a --symbol-dir with those builds"
                 }
-                false => "the profile has no build ids to know the files by; perf stores them under --buildid-mmap",
+                false => "the profile has no build ids to know the files by; record it with them, as `perf record --buildid-mmap` does",
             };
             format!(
                 "addresses stand for the functions of {}{more}, since {why}",
@@ -137,7 +137,7 @@ impl Binaries {
             )
         });
         let by_inode = paths().any(|path| self.by_inode.contains(path)).then(|| {
-            "without build ids, files were known by their inode and their age; `perf record --buildid-mmap` is surer".into()
+            "files whose build id perf left out were known by their inode and age; `perf record --buildid-mmap` is surer".into()
         });
         absent.into_iter().chain(by_inode).map(|text: String| Note::new(NoteKind::Symbols, text)).collect()
     }

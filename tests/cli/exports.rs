@@ -149,6 +149,24 @@ fn the_firefox_timeline_has_each_thread_and_our_weights() {
 }
 
 #[test]
+#[ignore = "needs the npm package @firefox-devtools/profiler-cli in $NODE_PATH"]
+fn the_firefox_profiler_gives_our_figures_and_libraries() {
+    let scratch = Scratch::with("chain");
+    let recorded = scratch.faults("./chain");
+    let listed = scratch.json(
+        "pmcprof report --format firefox -o ours.json; export HOME=$PWD PATH=$NODE_PATH/.bin:$PATH
+         trap 'profiler-cli stop >&2' EXIT; profiler-cli load --symbol-server http://127.0.0.1:1 ours.json >&2
+         profiler-cli thread functions --json",
+    );
+    for name in ["leaf", "inlined", "main"] {
+        let function =
+            listed["functions"].as_array().unwrap().iter().find(|function| function["name"] == name).unwrap();
+        assert_eq!(function["nameWithLibrary"], format!("chain!{name}"));
+        assert_eq!(function["totalSamples"].as_f64(), Some(weight(&recorded, name, "total_weight")));
+    }
+}
+
+#[test]
 #[ignore = "needs Chromium, and the npm packages speedscope and playwright-core in $NODE_PATH"]
 fn speedscope_opens_our_folded_stacks() {
     let scratch = Scratch::with("tasks");

@@ -66,7 +66,7 @@ pub fn caveat(attr: &PerfEventAttr, is_native: bool) -> Option<&'static str> {
             "callers are from the CPU's record of calls, which holds only the innermost 16 or 32, and can be wrong after an exception or a longjmp"
         }
         () if has(SampleFormat::CALLCHAIN) => {
-            "callers are from perf's walk of frame pointers, which skips the caller of any function without one; --call-graph dwarf doesn't"
+            "callers are from perf's walk of frame pointers, which misses the caller of any function without one, and [skipped] marks only some of those; record with --call-graph dwarf"
         }
         () if has(SampleFormat::BRANCH_STACK) => {
             "perf recorded branches and no stacks, so a total is the function's self cost; record with --call-graph dwarf"

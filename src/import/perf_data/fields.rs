@@ -3,9 +3,30 @@
 use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::{BranchSampleFormat, ReadFormat, RecordParseInfo, SampleFormat};
 
-/// Newer than the crate.
-const READ_FORMAT_LOST: u64 = 1 << 4;
-const BRANCH_COUNTERS: u64 = 1 << 19;
+/// The fields of an event's samples that are newer than the crate, which drops their flags.
+#[derive(Clone, Copy, Default)]
+pub struct NewerFields {
+    lost: bool,
+    branch_counters: bool,
+}
+
+impl NewerFields {
+    /// For each event, from the section that describes them.
+    pub fn of_events(mut section: Fields<'_>) -> Option<Vec<Self>> {
+        const READ_FORMAT: usize = 4;
+        const BRANCH_FORMAT: usize = 9;
+        let (count, attribute_bytes) = (section.u32()?, section.u32()?);
+        let event = |_| {
+            let words = Fields { rest: section.bytes(attribute_bytes.into())?, ..section }
+                .words(u64::from(attribute_bytes) / 8)?;
+            let (ids, name) = (section.u32()?, section.u32()?);
+            section.bytes(u64::from(name) + 8 * u64::from(ids))?;
+            let has = |word: usize, bit: u32| words.get(word).is_some_and(|flags| flags >> bit & 1 == 1);
+            Some(Self { lost: has(READ_FORMAT, 4), branch_counters: has(BRANCH_FORMAT, 19) })
+        };
+        (0..count).map(event).collect()
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
@@ -75,7 +96,7 @@ pub struct RawSample<'a> {
     pub stack: &'a [u8],
 }
 
-pub fn sample<'a>(body: &'a [u8], info: &RecordParseInfo) -> Option<RawSample<'a>> {
+pub fn sample<'a>(body: &'a [u8], info: &RecordParseInfo, newer: NewerFields) -> Option<RawSample<'a>> {
     let (has, mut sample) = (|field| info.sample_format.contains(field), RawSample::default());
     let mut fields = Fields::new(body, info.endian == Endianness::BigEndian);
     fields.u64_if(has(SampleFormat::IDENTIFIER))?;
@@ -93,7 +114,7 @@ pub fn sample<'a>(body: &'a [u8], info: &RecordParseInfo) -> Option<RawSample<'a
         sample.period = Some(fields.u64()?);
     }
     if has(SampleFormat::READ) {
-        sample.counts = counts(&mut fields, info.read_format)?;
+        sample.counts = counts(&mut fields, info.read_format, newer.lost)?;
     }
     if has(SampleFormat::CALLCHAIN) {
         let length = fields.u64()?;
@@ -108,7 +129,7 @@ pub fn sample<'a>(body: &'a [u8], info: &RecordParseInfo) -> Option<RawSample<'a
         fields.u64_if(format.contains(BranchSampleFormat::HW_INDEX))?;
         let sources = fields.words(length.checked_mul(3)?)?.into_iter().step_by(3);
         sample.calls = format.contains(BranchSampleFormat::CALL_STACK).then(|| sources.collect());
-        fields.bytes(if format.bits() & BRANCH_COUNTERS != 0 { 8 * length } else { 0 })?;
+        fields.bytes(if newer.branch_counters { 8 * length } else { 0 })?;
     }
     if let abi @ 1.. = fields.u64_if(has(SampleFormat::REGS_USER))? {
         sample.registers = Some((abi == 1, fields.words(info.sample_regs_user.count_ones().into())?));
@@ -119,12 +140,12 @@ pub fn sample<'a>(body: &'a [u8], info: &RecordParseInfo) -> Option<RawSample<'a
     Some(sample)
 }
 
-fn counts(fields: &mut Fields<'_>, format: ReadFormat) -> Option<Vec<(u64, u64)>> {
+fn counts(fields: &mut Fields<'_>, format: ReadFormat, has_lost: bool) -> Option<Vec<(u64, u64)>> {
     let times = (format & (ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING)).bits().count_ones();
     let (first, _) = (fields.u64()?, fields.bytes(8 * u64::from(times))?);
     let id = |fields: &mut Fields<'_>| {
         let id = fields.u64_if(format.contains(ReadFormat::ID))?;
-        fields.u64_if(format.bits() & READ_FORMAT_LOST != 0).map(|_| id)
+        fields.u64_if(has_lost).map(|_| id)
     };
     if !format.contains(ReadFormat::GROUP) {
         return Some(vec![(id(fields)?, first)]);

@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use anyhow::{Context, Result, bail};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
-use super::fields::Fields;
+use super::fields::{Fields, NewerFields};
 use crate::import::Input;
 use crate::profile::limits::{self, Excess};
 
@@ -96,18 +96,12 @@ fn bytes_at(file: &mut BufReader<&File>, start: u64, length: u64) -> io::Result<
 
 /// Whether a section holds all that its counts promise.
 fn is_sound(feature: usize, mut section: Fields<'_>) -> bool {
-    let mut walk = || {
-        let count = section.u32()?;
-        let attribute_bytes = if feature == EVENT_DESCRIPTIONS { section.u32()? } else { 0 };
-        for _ in 0..count {
-            section.bytes(attribute_bytes.into())?;
-            let ids = if feature == EVENT_DESCRIPTIONS { section.u32()? } else { 0 };
-            let name = section.u32()?;
-            section.bytes(u64::from(name) + 8 * u64::from(ids))?;
-        }
-        Some(())
-    };
-    walk().is_some()
+    match feature {
+        EVENT_DESCRIPTIONS => NewerFields::of_events(section).is_some(),
+        _ => section.u32().is_some_and(|words| {
+            (0..words).all(|_| section.u32().and_then(|length| section.bytes(length.into())).is_some())
+        }),
+    }
 }
 
 fn check_records(

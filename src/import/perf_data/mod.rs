@@ -9,11 +9,13 @@ mod tasks;
 use std::io::{BufReader, Read};
 
 use anyhow::{Context, Result, anyhow, bail};
-use linux_perf_data::linux_perf_event_reader::{AttrFlags, EventRecord, RawEventRecord, RecordType, SampleFormat};
-use linux_perf_data::{Endianness, PerfFile, PerfFileReader, PerfFileRecord, UserRecordType};
+use linux_perf_data::linux_perf_event_reader::{
+    AttrFlags, CpuMode, EventRecord, RawEventRecord, RecordType, SampleFormat,
+};
+use linux_perf_data::{Endianness, Feature, PerfFile, PerfFileReader, PerfFileRecord, UserRecordType};
 use rustc_hash::FxHashMap;
 
-use self::fields::Fields;
+use self::fields::{Fields, NewerFields};
 use self::framing::Layout;
 use self::tasks::Tasks;
 use super::{Format, Input, Options};
@@ -61,6 +63,7 @@ struct Conversion {
     replay: Replay,
     tasks: Tasks,
     accounts: Vec<Account>,
+    newer_fields: Vec<NewerFields>,
     events_by_id: FxHashMap<u64, usize>,
     /// By counter and thread, where samples read their group.
     last_counts: FxHashMap<(u64, u32), u64>,
@@ -84,13 +87,16 @@ fn convert(reader: PerfFileReader<impl Read>, layout: &Layout, input: &Input, op
         .iter()
         .enumerate()
         .flat_map(|(event, described)| described.ids().iter().map(move |&id| (id, event)));
+    let is_big_endian = perf_file.endian() == Endianness::BigEndian;
+    let descriptions =
+        perf_file.feature_section_data(Feature::EVENT_DESC).map(|section| Fields::new(section, is_big_endian));
     let mut conversion = Conversion {
-        is_native: header.architecture == std::env::consts::ARCH
-            && (perf_file.endian() == Endianness::BigEndian) == cfg!(target_endian = "big"),
+        is_native: header.architecture == std::env::consts::ARCH && is_big_endian == cfg!(target_endian = "big"),
         accounts: vec![Account::default(); header.events.len()],
         replay: Replay::new(header.clone())?,
         header,
         tasks: Tasks::new(&perf_file, input.file.metadata()?.modified().ok(), &options.search),
+        newer_fields: descriptions.and_then(NewerFields::of_events).unwrap_or_default(),
         events_by_id: ids.collect(),
         last_counts: FxHashMap::default(),
         times: None,
@@ -160,7 +166,10 @@ impl Conversion {
     }
 
     fn take_sample(&mut self, event: usize, record: &RawEventRecord<'_>, body: &[u8], file: &PerfFile) -> Option<()> {
-        let (raw, attr) = (fields::sample(body, &record.parse_info)?, &file.event_attributes()[event].attr);
+        let (raw, attr) = (
+            fields::sample(body, &record.parse_info, self.newer_fields.get(event).copied().unwrap_or_default())?,
+            &file.event_attributes()[event].attr,
+        );
         let time = record.timestamp().unwrap_or(0);
         let (first, last) = self.times.get_or_insert((time, time));
         *last = time.max(*last);
@@ -179,7 +188,7 @@ impl Conversion {
         for (event, weight) in raw.counts.iter().filter_map(progress).chain(own) {
             let taken = if attr.flags.ip_skid_constraint() as u8 > 0 { Taken::Precisely } else { Taken::Ring };
             let mut sample = Sample { event, weight, ..Sample::new(task, raw.cpu, taken, None) };
-            let mode = linux_perf_data::linux_perf_event_reader::CpuMode::from_misc(record.misc);
+            let mode = CpuMode::from_misc(record.misc);
             stacks::fill(
                 &mut sample,
                 &raw,

@@ -106,6 +106,7 @@ fn no_samples(subject: &Subject<'_>) -> Option<String> {
     let is_elsewhere = !event.core_types.is_empty() && summary.totals.enabled_ns == 0;
     (summary.sampled.samples == 0 && summary.totals.lost == 0 && !(is_elsewhere && event.is_in_set)).then(|| {
         match (count, waited) {
+            _ if subject.profile.header.import.is_some() => format!("no samples: the file has none of {}", event.name),
             (0, _) if subject.profile.end.is_none() && summary.totals.via.is_empty() => {
                 "no samples: the file ends before the first of them".into()
             }
