@@ -41,6 +41,9 @@ impl CodeFiles {
                 Some(format!("{path} can't be read; name its directory with --source-dir"))
             }
             (None, _) => Some(format!("{path} has changed since the recording, so its text is left out; record again")),
+            (Some(_), None) if profile.header.import.is_some() => {
+                Some(format!("{path} may be another version than the profile is of"))
+            }
             (Some(_), None) => Some(format!("{path} wasn't there during the recording, so it may be another version")),
             (Some(_), Some(stamp)) => stamp.is_newer_than_code.then(|| {
                 format!("{path} had changed after the program was built, so lines may be off; rebuild and record again")
@@ -52,6 +55,9 @@ impl CodeFiles {
     pub fn binary(&self, module: &Module, locator: &mut Locator) -> Result<Arc<Binary>, String> {
         if module.kind() != ModuleKind::File || module.path.starts_with('[') {
             return Err(format!("the code of {} is in no file", module.name()));
+        }
+        if module.build_id.is_empty() && module.stamp.is_empty() {
+            return Err(format!("the profile doesn't say which build of {} it is of", module.name()));
         }
         let found: Vec<_> =
             places(&module.path, &self.symbol_dir).iter().filter_map(|path| locator.open(path).ok()).collect();

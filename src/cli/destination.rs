@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -70,6 +72,7 @@ pub struct Destination {
     /// What the server calls the target, unless a label says.
     program: String,
     has_failed: bool,
+    unwritten: Account,
 }
 
 pub struct Delivered {
@@ -78,6 +81,7 @@ pub struct Delivered {
     /// Why its file stops short of it, if it does.
     pub error: Option<io::Error>,
     pub later_path: Option<PathBuf>,
+    /// How many were written whole.
     pub profiles: u64,
 }
 
@@ -109,6 +113,7 @@ impl Destination {
             pusher,
             program,
             has_failed: false,
+            unwritten: Account::default(),
         })
     }
 
@@ -134,7 +139,18 @@ impl Destination {
     }
 
     fn close_file(&mut self) -> (Profile, Option<io::Error>) {
-        std::mem::replace(&mut self.file, FileSink::failed(io::ErrorKind::NotConnected.into())).finish()
+        let is_deleted = self
+            .file
+            .output()
+            .and_then(|file| file.metadata().ok())
+            .is_some_and(|file| file.is_file() && file.nlink() == 0);
+        let (profile, error) =
+            std::mem::replace(&mut self.file, FileSink::failed(io::ErrorKind::NotConnected.into())).finish();
+        let error = error.or(is_deleted.then(|| io::Error::other("it was deleted during the recording")));
+        if error.is_some() {
+            self.unwritten.drop_stretch(&seconds(&profile));
+        }
+        (profile, error)
     }
 
     fn push(&self, profile: &mut Profile) {
@@ -143,12 +159,7 @@ impl Destination {
         let view = limits::check_tree(profile, None)
             .and(limits::check_stacks(profile))
             .map(|()| View::new(profile, Options::default()));
-        let start = profile.header.started_unix_ns;
-        let end = start + profile.end.as_ref().map_or(0, |end| end.elapsed_ns);
-        let (series, seconds) = (
-            pusher.server().series(&self.program, &profile.header),
-            start / 1_000_000_000..end.div_ceil(1_000_000_000),
-        );
+        let (series, seconds) = (pusher.server().series(&self.program, &profile.header), seconds(profile));
         match view.ok().and_then(|view| pprof::pieces(&view).ok()) {
             Some(pieces) => pieces
                 .into_iter()
@@ -161,6 +172,9 @@ impl Destination {
         self.rotated.iter_mut().for_each(Rotated::delete_surplus);
         let (mut profile, error) = self.close_file();
         self.push(&mut profile);
+        if self.profiles > 1 && self.unwritten.dropped > 0 {
+            say(format_args!("not every profile could be written whole; {}", dropped(&self.unwritten)));
+        }
         if let Some(pusher) = self.pusher {
             let (shown, account) = (pusher.server().shown.clone(), pusher.finish());
             let pushed = format!("pushed {} to {shown}", counted(account.sent, "profile"));
@@ -173,7 +187,7 @@ impl Destination {
                 )),
             }
         }
-        Delivered { profile, error, later_path: self.later_path, profiles: self.profiles }
+        Delivered { profile, error, later_path: self.later_path, profiles: self.profiles - self.unwritten.dropped }
     }
 }
 
@@ -189,6 +203,12 @@ impl Sink for Destination {
         }
         self.file.take(chunk)
     }
+}
+
+/// Since 1970.
+fn seconds(profile: &Profile) -> Range<u64> {
+    let start = profile.header.started_unix_ns;
+    start / 1_000_000_000..(start + profile.end.as_ref().map_or(0, |end| end.elapsed_ns)).div_ceil(1_000_000_000)
 }
 
 /// `dropped 3 from 2026-01-01T10:00:00Z to 2026-01-01T10:00:30Z`.

@@ -81,7 +81,11 @@ impl PendingFile {
             // Holding the old file's lock keeps any other recording from replacing it at the same time.
             let old = File::options().write(true).open(&self.path).ok();
             if let Some(old) = &old {
-                if let Err(TryLockError::WouldBlock) = old.try_lock() {
+                let kept = self.path.with_added_extension("old");
+                let is_locked = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+                if is_locked(old)
+                    || kept.is_file() && File::options().write(true).open(&kept).is_ok_and(|kept| is_locked(&kept))
+                {
                     return persist_beside(temporary, &self.path).map(Committed::Beside);
                 }
                 let (held, named) = (old.metadata()?, fs::metadata(&self.path));
@@ -89,7 +93,6 @@ impl PendingFile {
                     continue;
                 } else if held.len() > 0 {
                     // With a link, there is no moment at which a kill leaves the name without a file.
-                    let kept = self.path.with_added_extension("old");
                     let _ = fs::remove_file(&kept);
                     fs::hard_link(&self.path, &kept).or_else(|_| fs::rename(&self.path, &kept))?;
                 }

@@ -83,6 +83,9 @@ pub fn open(path: &Path) -> Result<File> {
             _ if path == Path::new(DEFAULT_PROFILE) && Path::new("perf.data").is_file() => {
                 "name perf.data to read that"
             }
+            _ if series::is_rotated(path) => {
+                "those of `run --rotate` have a time in their names, so name one or several of them"
+            }
             _ => "name a profile, or record one with `pmcprof run PROG`",
         };
         anyhow!("cannot read {}: {}; {remedy}", path.display(), reason(&error))

@@ -24,7 +24,7 @@ use crate::symbolize::SearchPath;
 pub struct Recorded {
     pub profile: Profile,
     pub path: PathBuf,
-    /// How many there were, with `--rotate`.
+    /// How many were written, with `--rotate`.
     pub profiles: u64,
     /// What `%p` stands for.
     pub pid: u32,
@@ -80,6 +80,9 @@ pub fn record(
     let Delivered { profile, error: write_error, profiles, .. } = delivered?;
     let mut failures = Vec::from_iter(last.next_failure.take());
     failures.extend(console.commit_error.or(write_error).map(|error| {
+        if !path.exists() {
+            return anyhow!("{} was not written: {}; record again", path.display(), output::reason(&error));
+        }
         anyhow!(
             "{} is incomplete: {}; what was written before that can be read",
             path.display(),

@@ -16,7 +16,7 @@ use crate::report::analysis::filter::{Filter, Pattern};
 use crate::report::analysis::groups::{self, By};
 use crate::report::analysis::reshape::Shape;
 use crate::report::analysis::view::{Options, Sort};
-use crate::report::analysis::{idle, limits};
+use crate::report::analysis::{idle, limits, ranks};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -107,14 +107,22 @@ impl Selection {
     ) -> Result<(Profile, Options, Sides)> {
         let [old, new] = [&[old.to_owned()], new].map(profile_file::with_ranks);
         let (mut sum, options) = self.sum(&[&old[..], &new].concat(), Purpose::Comparing, by, needs)?;
-        if sum.profile.runs.iter().any(|run| run.rank().is_some()) {
-            let text =
-                "each rank counts as a run, so costs are those of a mean rank, and ± includes how much ranks differ";
-            sum.profile.notes.push(Note::new(NoteKind::Comparison, text));
-            // Two jobs side by side are no sum of ranks.
-            sum.profile.runs.iter_mut().for_each(|run| run.origin = None);
-        }
-        let sides = Sides::new(&mut sum.profile, sum.first_runs[old.len()]);
+        let (old_runs, new_runs) = sum.profile.runs.split_at(sum.first_runs[old.len()].0 as usize);
+        let sizes = [old_runs, new_runs].map(|runs| ranks::missing(runs).1);
+        let resized = (sizes[0] != sizes[1]).then(|| {
+            format!(
+                "the old job had {} ranks and the new one {}, and costs are sums over them",
+                sizes[0].max(1),
+                sizes[1].max(1)
+            )
+        });
+        let of_side =
+            |(side, runs)| ranks::notes(runs).into_iter().map(move |text| format!("in the {side} profile, {text}"));
+        let notes: Vec<_> =
+            [("old", old_runs), ("new", new_runs)].into_iter().flat_map(of_side).chain(resized).collect();
+        sum.profile.notes.extend(notes.into_iter().map(|text| Note::new(NoteKind::Comparison, text)));
+        let first_new_run = sum.join_ranks(old.len());
+        let sides = Sides::new(&mut sum.profile, first_new_run);
         // Marks that one build lacks would pass for a cost of zero.
         let is_new = |key: &TallyKey| sum.profile.threads[key.thread].run >= sides.first_new_run;
         let new_ones = sum.profile.tallies.keys().filter(|key| is_new(key)).count();

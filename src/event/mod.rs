@@ -18,7 +18,7 @@ pub mod tests;
 
 pub use catalogue::{ListedEvent, UnitMask, list_events};
 pub use encoding::{Encoding, PmuScope};
-pub use generic::name_of as generic_name_of;
+pub use generic::{find as generic_named, name_of as generic_name_of};
 pub use lookup::{Catalogue, Found};
 pub use modifiers::{MOST_PRECISE, parse_count, parse_number};
 pub use names::{folded, nearest, position_of};

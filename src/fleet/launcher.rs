@@ -1,5 +1,6 @@
 //! Finds out from the environment which rank of a parallel job this process is.
 
+use crate::host;
 use crate::profile::limits::{LONGEST_ORIGIN, clipped};
 use crate::profile::{self, Origin};
 
@@ -16,9 +17,12 @@ const LAUNCHERS: [(&str, &str); 6] = [
 ];
 
 pub fn origin() -> Origin {
-    let host = nix::unistd::gethostname().unwrap_or_default();
+    let name = nix::unistd::gethostname().unwrap_or_default();
     let job = job(|name| std::env::var(name).ok()).unwrap_or_default();
-    Origin { host: clipped(&profile::text(host.as_encoded_bytes()), LONGEST_ORIGIN), ..job }
+    let ancestors = std::iter::successors(job.rank.and(host::stat(std::process::id())), |stat| host::stat(stat.parent));
+    let is_hydra = |pid: &u32| host::name(*pid).is_some_and(|name| name.as_encoded_bytes().starts_with(b"hydra_"));
+    let launcher = ancestors.take(10).map(|stat| stat.parent).find(is_hydra).unwrap_or(0);
+    Origin { launcher, host: clipped(&profile::text(name.as_encoded_bytes()), LONGEST_ORIGIN), ..job }
 }
 
 /// `None` for a process that is alone.

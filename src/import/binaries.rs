@@ -60,7 +60,11 @@ impl Binaries {
             (Some(_), Identity::Inode { .. }) => _ = self.by_inode.insert(name),
             _ => {}
         }
-        self.known.entry(key).or_insert(found).clone()
+        // Each mapping has a time of its own.
+        if !matches!(key.1, Identity::Inode { .. }) {
+            self.known.insert(key, found.clone());
+        }
+        found
     }
 
     fn look_for(&mut self, path: &Path, identity: &Identity) -> Option<Arc<Binary>> {

@@ -72,11 +72,19 @@ fn fits_program(content: &Content, binary: &Binary) -> bool {
     let is_stripped = !binary.dwarf_file().has_section(".symtab");
     let is_in_function = |address| binary.symbols().containing(LinkAddress(address)).is_some();
     // The C library's histogram reaches from the program's start to the end of its code. Those of our export are short.
+    let is_instrumented = || {
+        binary.imports().iter().any(|name| name.starts_with("_mcleanup"))
+            || binary.symbols().has("_mcleanup")
+            || is_stripped && binary.file.is_static()
+    };
     let code_end = binary.file.find_section(".fini").map(|last| last.addresses.end);
     let is_end = |&(start, end): &(u64, u64)| match code_end
         .filter(|_| start <= binary.file.segments().iter().map(|segment| segment.address).min().unwrap_or(0))
     {
-        Some(code_end) => (code_end..code_end + 256).contains(&end),
+        Some(code_end) => {
+            let mut ends = binary.file.code_segments().map(|segment| segment.addresses().end).chain([code_end]);
+            is_instrumented() && ends.any(|own| (own..own.saturating_add(16)).contains(&end))
+        }
         None => is_code(end.saturating_sub(4)),
     };
     content.histograms.iter().all(is_end)

@@ -206,8 +206,16 @@ fn columns(tables: &Part, strings: &Strings) -> Result<Vec<Column>> {
                 }
                 _ => 0,
             };
-        let event =
-            EventInfo { name: clipped(name, LONGEST_SHORT_TEXT), kind: event_kind, period, ..EventInfo::default() };
+        // Our own export spells the events' names this way.
+        let usual = if name == "cpu" { "cpu-clock".into() } else { name.replace('_', "-") };
+        let generic_name = crate::event::generic_named(&usual).map(|generic| generic.name).unwrap_or_default();
+        let event = EventInfo {
+            name: clipped(name, LONGEST_SHORT_TEXT),
+            kind: event_kind,
+            period,
+            generic_name,
+            ..EventInfo::default()
+        };
         columns.push(Column { position, scale, event });
     }
     let named =

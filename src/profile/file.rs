@@ -28,6 +28,10 @@ impl<W: Write> Writer<W> {
         Ok(Self { output, encoder: Encoder::new(Vec::new(), COMPRESSION_LEVEL)? })
     }
 
+    pub fn output(&self) -> &W {
+        &self.output
+    }
+
     pub fn append(&mut self, chunk: &Chunk) -> io::Result<()> {
         self.append_encoded(&encoding::encode(chunk).encode_to_vec())
     }

@@ -80,6 +80,37 @@ impl Sum {
     }
 }
 
+impl Sum {
+    /// For a comparison: makes one run of each job's ranks, so that they don't pass for repeats. `new` is the first part of
+    /// the new side, and this gives that side's first run.
+    pub fn join_ranks(&mut self, new: usize) -> RunId {
+        let (profile, mut runs, mut first_new_run) = (&mut self.profile, Table::<RunId, Run>::default(), RunId(0));
+        let (mut moved, mut of_job) = (Table::<RunId, RunId>::default(), Vec::new());
+        let ends = self.first_runs.iter().skip(1).copied().chain([profile.runs.next_id()]);
+        for (part, (first, end)) in self.first_runs.iter().zip(ends).enumerate() {
+            if part == new {
+                (first_new_run, of_job) = (runs.next_id(), Vec::new());
+            }
+            for (repeat, run) in profile.runs.iter().take(end.index()).skip(first.index()).enumerate() {
+                let Some(&joined) = of_job.get(repeat).filter(|_| run.rank().is_some()) else {
+                    moved.push(runs.add(Run { origin: None, ..run.clone() }));
+                    of_job.extend(run.rank().and(moved.last().copied()));
+                    continue;
+                };
+                let sum = &mut runs[joined];
+                sum.counts.iter_mut().zip(&run.counts).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+                (sum.is_cut_short, sum.elapsed_ns) =
+                    (sum.is_cut_short || run.is_cut_short, sum.elapsed_ns.max(run.elapsed_ns));
+                moved.push(joined);
+            }
+        }
+        profile.threads.iter_mut().for_each(|thread| thread.run = moved[thread.run]);
+        profile.changed_sources.values_mut().for_each(|run| *run = moved[*run]);
+        profile.runs = runs;
+        first_new_run
+    }
+}
+
 fn is_same_event(a: &EventInfo, b: &EventInfo) -> bool {
     let split = |event: &EventInfo| {
         let (name, modifiers) = event.name.split_at(event.name.find([':', '@']).unwrap_or(event.name.len()));

@@ -146,6 +146,9 @@ pub struct Origin {
     /// The launcher's name for the job, if it has one.
     #[prost(string, tag = "4")]
     pub job: String,
+    /// The process that started the job's ranks on this host, where that is known. Otherwise 0.
+    #[prost(uint32, tag = "5")]
+    pub launcher: u32,
 }
 
 /// What another tool's file was, and what it didn't have.

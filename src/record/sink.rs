@@ -29,6 +29,10 @@ impl<W: Write> FileSink<W> {
         Self { writer: Err(error), profile: Profile::default() }
     }
 
+    pub fn output(&self) -> Option<&W> {
+        self.writer.as_ref().ok().map(Writer::output)
+    }
+
     /// The whole profile, and why the file stops short of it if it does.
     pub fn finish(mut self) -> (Profile, Option<io::Error>) {
         self.profile.finish();

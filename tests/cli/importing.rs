@@ -199,8 +199,8 @@ fn what_perf_records_is_unwound_and_named() {
         assert!(right.abs_diff(found) <= 200, "{way}: {:?}", imported.stacks);
     }
     // Without build ids, a file that has changed is no longer trusted.
-    scratch.sh(&format!("{perf} -z -o perf.data ./chain; sleep 0.1; cp framed chain"));
-    assert!(read(&scratch, "perf.data").named("leaf").is_empty());
+    scratch.sh(&format!("{perf} -z -o perf.data ./chain; sleep 0.1; cp framed chain; cp perf.data copy.data"));
+    assert!(read(&scratch, "copy.data").named("leaf").is_empty());
 
     scratch.sh(&format!("{perf} -g -o perf.data ./framed"));
     assert_contains(read(&scratch, "perf.data").heaviest(), ";main;outer;middle;");

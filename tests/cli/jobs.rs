@@ -74,8 +74,30 @@ fn ranks_write_their_own_files_and_a_report_shows_their_imbalance() {
         hundreds(&function(&scratch.json("pmcprof report --format json ./pmcprof.out"), "touch")["self_weight"]),
         8
     );
+}
+
+#[test]
+fn diff_compares_whole_jobs() {
+    let scratch = Scratch::with("ranks");
     launch(&scratch, 3, "");
-    assert_contains(&scratch.sh("pmcprof diff").stdout, "each rank counts as a run");
+    launch(&scratch, 2, "");
+    let shrunk = scratch.sh("pmcprof diff").stdout;
+    assert!(shrunk.contains("the old job had 3 ranks and the new one 2") && !shrunk.contains("missing"), "{shrunk}");
+    // The ranks differ by more than each of them now grows.
+    scratch.sh(&format!("for rank in 0 1; do PMI_RANK=$rank PMI_SIZE=2 {RUN} -q ./ranks $((2 * rank + 1)); done"));
+    assert_eq!(scratch.try_sh("pmcprof diff --fail-above 5").code, Some(1));
+    assert_contains(
+        &scratch.try_sh("pmcprof diff pmcprof.out.old pmcprof.1.out").stdout,
+        "in the new profile, rank 0 of 2 is missing",
+    );
+}
+
+#[test]
+fn a_profile_that_is_deleted_while_it_is_recorded_is_a_failure() {
+    let lost =
+        Scratch::new().try_sh("mkdir out; pmcprof run -o out/a sh -c 'until rm out/a; do sleep 0.1; done 2>/dev/null'");
+    assert_eq!(lost.code, Some(125));
+    assert_contains(&lost.stderr, "out/a was not written: it was deleted");
 }
 
 #[test]
@@ -116,6 +138,10 @@ fn a_real_launcher_shows_work_of_one_to_two_to_three_behind_a_barrier() {
             "{kind}: {seconds:?}"
         );
         assert_eq!(report["job"]["slowest"], 2, "{}", report["job"]);
+        assert_eq!(scratch.json("pmcprof report --format json --own")["job"], report["job"]);
         assert!(report["job"]["ranks"][0]["in_mpi"].as_u64() > Some(0), "{}", report["job"]);
+        // The file of the first job's rank 1 is no part of this one.
+        scratch.sh(&format!("{launcher} -n 1 pmcprof run true : -n 1 true : -n 1 pmcprof run true"));
+        assert_contains(&scratch.sh("pmcprof report").stdout, "rank 1 of 3 is missing");
     }
 }

@@ -41,10 +41,10 @@ pub struct Account {
 }
 
 impl Account {
-    fn drop_upload(&mut self, upload: &Upload) {
+    pub fn drop_stretch(&mut self, seconds: &Range<u64>) {
         self.dropped += 1;
-        let gap = self.gap.get_or_insert(upload.seconds.clone());
-        *gap = gap.start.min(upload.seconds.start)..gap.end.max(upload.seconds.end);
+        let gap = self.gap.get_or_insert(seconds.clone());
+        *gap = gap.start.min(seconds.start)..gap.end.max(seconds.end);
     }
 }
 
@@ -71,7 +71,7 @@ struct State {
 impl State {
     fn drop_at(&mut self, index: usize) {
         let Some(upload) = self.waiting.remove(index) else { return };
-        [&mut self.all, &mut self.outage].into_iter().for_each(|account| account.drop_upload(&upload));
+        [&mut self.all, &mut self.outage].into_iter().for_each(|account| account.drop_stretch(&upload.seconds));
     }
 }
 

@@ -1,5 +1,6 @@
 //! perf.data, as a file or from a pipe, packed or not. Its records go through our own unwinder and names.
 
+mod clock;
 mod events;
 mod fields;
 mod framing;
@@ -159,7 +160,7 @@ impl Conversion {
                     add(&mut self.accounts[*self.events_by_id.get(&lost.id).unwrap_or(&event)].lost[0], lost.count)
                 }
                 EventRecord::Throttle(_) => self.accounts[event].throttled += 1,
-                other => self.tasks.take(other, record.misc, &mut self.replay),
+                other => self.tasks.take(other, record.misc, record.timestamp().unwrap_or(0), &mut self.replay),
             },
         }
         Some(())

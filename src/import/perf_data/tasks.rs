@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use linux_perf_data::PerfFile;
-use linux_perf_data::linux_perf_event_reader::{CpuMode, EventRecord, Mmap2FileId};
+use linux_perf_data::linux_perf_event_reader::{AttrFlags, CpuMode, EventRecord, Mmap2FileId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::address::{FileOffset, RuntimeAddress};
@@ -29,6 +29,10 @@ pub struct Tasks {
     pub has_build_ids: bool,
     /// If it was recorded on this machine: a time at which that was over.
     recorded_here_by: Option<SystemTime>,
+    /// The date of time 0 in it, if it was recorded here.
+    clock_zero: Option<SystemTime>,
+    /// That of the record at hand. 0 if it has none.
+    time: u64,
     is_same_release: bool,
     pub is_running_kernel: bool,
     threads: FxHashMap<u32, FxHashSet<u32>>,
@@ -49,6 +53,8 @@ impl Tasks {
             recorded.zip(own).is_some_and(|(recorded, own)| recorded == own)
         };
         let is_here = is_own(file.hostname().ok().flatten(), own.as_ref().map(|own| own.nodename()));
+        let has_usual_clock =
+            file.event_attributes().iter().all(|event| !event.attr.flags.contains(AttrFlags::USE_CLOCKID));
         let build_ids: FxHashMap<_, _> =
             file.build_ids().unwrap_or_default().into_values().map(|file| (file.path, file.build_id)).collect();
         let (threads, ended, mappings, all_mappings, is_running_kernel) = Default::default();
@@ -57,6 +63,8 @@ impl Tasks {
             has_build_ids: !build_ids.is_empty(),
             build_ids,
             recorded_here_by: written.filter(|_| is_here),
+            clock_zero: (is_here && has_usual_clock).then(super::clock::zero).flatten(),
+            time: 0,
             is_same_release: is_here && is_own(file.os_release().ok().flatten(), own.as_ref().map(|own| own.release())),
             is_running_kernel,
             threads,
@@ -71,7 +79,8 @@ impl Tasks {
         self.build_ids.insert(path.into(), id.into());
     }
 
-    pub fn take(&mut self, record: EventRecord<'_>, flags: u16, replay: &mut Replay) {
+    pub fn take(&mut self, record: EventRecord<'_>, flags: u16, time: u64, replay: &mut Replay) {
+        self.time = time;
         let body = match record {
             EventRecord::Mmap(map) if map.is_executable => {
                 let place = [map.address, map.length, map.page_offset];
@@ -147,7 +156,11 @@ impl Tasks {
             (Some(Mmap2FileId::BuildId(id)), ..) if !id.is_empty() => Identity::BuildId(id),
             (_, Some(id), _) => Identity::BuildId(id.clone()),
             _ if name == "[vdso]" && self.is_same_release && start > 1 << 32 => Identity::RunningKernel,
-            (Some(Mmap2FileId::InodeAndVersion(file)), _, Some(unchanged_since)) if file.inode != 0 => {
+            (Some(Mmap2FileId::InodeAndVersion(file)), _, Some(written)) if file.inode != 0 => {
+                // A copy of the perf.data has a later date, which the time of the mapping hasn't.
+                let mapped =
+                    self.clock_zero.filter(|_| self.time > 0).map(|zero| zero + Duration::from_nanos(self.time));
+                let unchanged_since = mapped.map_or(written, |mapped| mapped.min(written));
                 Identity::Inode { inode: file.inode, generation: file.inode_generation, unchanged_since }
             }
             _ => Identity::Unknown,

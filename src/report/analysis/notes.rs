@@ -38,7 +38,7 @@ const CHECKS: [(NoteKind, Check); 9] = [
 pub fn all(view: &View<'_>) -> Vec<Note> {
     let profile = view.profile;
     let mut notes: Vec<_> = filters(view).into_iter().map(|text| Note::new(NoteKind::Filter, text)).collect();
-    notes.extend(super::ranks::notes(profile).into_iter().map(|text| Note::new(NoteKind::Coverage, text)));
+    notes.extend(super::ranks::notes(&profile.runs).into_iter().map(|text| Note::new(NoteKind::Coverage, text)));
     for event in view.measured_events() {
         let subject = Subject { profile, event: profile.event(event), summary: &profile.summaries[event] };
         let name = &subject.event.name;

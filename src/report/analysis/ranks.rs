@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::costs;
 use super::view::View;
-use crate::profile::{FunctionId, Profile, Tally};
+use crate::profile::{FunctionId, Run, Tally};
 
 /// The starts of the names of the libraries behind MPI. A stack that is cut in one of them shows no call of MPI's.
 const MPI_MODULES: [&str; 8] =
@@ -85,19 +85,24 @@ impl Ranks {
         });
         let in_mpi =
             profile.fold_stacks(false, |outer, location| outer || is_mpi[profile.function_at(location, false)]);
+        // --own and --hide take MPI's frames out of the view's stacks.
+        let mut weights: FxHashMap<_, [Tally; 2]> = FxHashMap::default();
+        for (key, &tally) in profile.recorded_tallies().iter().filter(|(key, _)| key.event == view.options.event) {
+            weights.entry(profile.runs[profile.threads[key.thread].run].rank()?).or_default()
+                [usize::from(in_mpi[key.stack])] += tally;
+        }
         let (count, mut each, mut work) = (by_rank.len(), Vec::new(), Accumulator::default());
         let mut functions: FxHashMap<_, [Accumulator; 2]> = FxHashMap::default();
         for (rank, (host, tallies)) in by_rank {
-            let in_mpi =
-                tallies.iter().filter(|(key, _)| in_mpi[key.stack]).map(|&(_, tally)| tally).sum::<Tally>().weight;
+            let [outside, in_mpi] = weights.get(&rank).copied().unwrap_or_default().map(|tally| tally.weight);
             let tree = view.tree_of_tallies(tallies);
             for (function, cost) in costs::by_function(&tree) {
                 let [own, total] = functions.entry(function).or_default();
                 own.add(rank, cost.own.weight);
                 total.add(rank, cost.total.weight);
             }
-            work.add(rank, tree.total().weight - in_mpi);
-            each.push(Rank { rank, host: host.into(), weight: tree.total().weight, in_mpi });
+            work.add(rank, outside);
+            each.push(Rank { rank, host: host.into(), weight: outside.saturating_add(in_mpi), in_mpi });
         }
         let hosts = each.iter().map(|rank| &rank.host).collect::<FxHashSet<_>>().len();
         let functions =
@@ -112,8 +117,8 @@ impl Ranks {
 }
 
 /// The first and the last of each stretch of ranks that the job had and the profile lacks, and the job's size.
-pub fn missing(profile: &Profile) -> (Vec<(u32, u32)>, u32) {
-    let origins = || profile.runs.iter().filter_map(|run| run.origin.as_ref());
+pub fn missing(runs: &[Run]) -> (Vec<(u32, u32)>, u32) {
+    let origins = || runs.iter().filter_map(|run| run.origin.as_ref());
     let present: BTreeSet<_> = origins().filter_map(|origin| origin.rank).collect();
     let size = origins()
         .map(|origin| origin.ranks)
@@ -125,9 +130,9 @@ pub fn missing(profile: &Profile) -> (Vec<(u32, u32)>, u32) {
     (gaps.map(|(start, end)| (start, end - 1)).collect(), size)
 }
 
-pub fn notes(profile: &Profile) -> Vec<String> {
+pub fn notes(runs: &[Run]) -> Vec<String> {
     const MOST_LISTED: usize = 20;
-    let (gaps, size) = missing(profile);
+    let (gaps, size) = missing(runs);
     let show = |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
     let mut listed: Vec<_> = gaps.iter().take(MOST_LISTED).map(show).collect();
     listed.extend((gaps.len() > MOST_LISTED).then(|| "more".into()));
@@ -139,7 +144,7 @@ pub fn notes(profile: &Profile) -> Vec<String> {
             listed.join(", ")
         )
     });
-    let origins = profile.runs.iter().filter_map(|run| run.origin.as_ref()).filter(|origin| origin.rank.is_some());
+    let origins = runs.iter().filter_map(|run| run.origin.as_ref()).filter(|origin| origin.rank.is_some());
     let jobs = origins.map(|origin| (&origin.job, origin.ranks)).collect::<FxHashSet<_>>().len();
     let mixed = (jobs > 1).then(|| {
         format!("the files are of {jobs} parallel jobs, and each rank's figures are of all that had that rank")
@@ -150,7 +155,7 @@ pub fn notes(profile: &Profile) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::{Origin, Run};
+    use crate::profile::Origin;
 
     #[test]
     fn missing_ranks_are_named_as_stretches() {
@@ -159,9 +164,7 @@ mod tests {
                 origin: Some(Origin { rank: Some(rank), ranks, ..Origin::default() }),
                 ..Run::default()
             };
-            let mut profile = Profile::default();
-            profile.runs.extend(present.iter().map(run));
-            notes(&profile).concat()
+            notes(&Vec::from_iter(present.iter().map(run))).concat()
         };
         assert_eq!([notes(&[2, 0, 1], 3), notes(&[], 0)], ["", ""]);
         assert!(notes(&[0, 2], 0).starts_with("rank 1 of 3 is missing"));

@@ -183,7 +183,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     });
     let (end, cpu_ns) = (profile.end.as_ref(), hints::cpu_ns(profile));
     let with_cpu = end.filter(|end| Some(end.cpu_ns()) == cpu_ns);
-    let (missing, size) = ranks::missing(profile);
+    let (missing, size) = ranks::missing(&profile.runs);
     let report = Report {
         schema: 1,
         command: &profile.header.command,
