@@ -33,6 +33,7 @@ pub fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
     let remedy = match error.kind() {
         // The fault is in what was to be written, and the message has its own remedy.
         io::ErrorKind::InvalidData => return anyhow!("cannot write {}: {error}", path.display()),
+        io::ErrorKind::OutOfMemory => return anyhow!("out of memory; raise `ulimit -v`, or the container's limit"),
         io::ErrorKind::NotFound => "create its directory, or choose another file",
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some space, or choose another file",
         _ => "choose another file",

@@ -204,7 +204,7 @@ mod tests {
     fn made_up_names_take_bounded_memory() {
         let (mut nests, mut thread) = Default::default();
         let names: Vec<_> = (0..200_000).map(|number| (number % 12_345).to_string()).collect();
-        assert!(after(&mut nests, &mut thread, &names.join(" ")).starts_with("[other] 0 1 2 "));
+        assert_eq!(after(&mut nests, &mut thread, &names.join(" ")).split(' ').count(), MOST_OUTER_NAMES + 1);
         assert!(nests.names.len() == MOST_NAMES + 1 && nests.entered.len() <= 2 * MOST_NESTS + 1);
         assert!(nests.notes()[0].contains("use fewer names"));
     }

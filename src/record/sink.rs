@@ -51,7 +51,9 @@ impl<W: Write + Send + 'static> Sink for FileSink<W> {
         else {
             return Ok(());
         };
-        let copy = error.raw_os_error().map_or_else(|| error.kind().into(), io::Error::from_raw_os_error);
+        let copy = error
+            .raw_os_error()
+            .map_or_else(|| io::Error::new(error.kind(), error.to_string()), io::Error::from_raw_os_error);
         if self.writer.is_ok() {
             self.writer = Err(error);
         }

@@ -135,10 +135,13 @@ impl Export<'_> {
             let before = std::mem::replace(sum, sum.saturating_add(sample.weight));
             Some(*sum / self.unit - before / self.unit)
         });
+        let steps = samples.iter().scan(0, |last, sample| {
+            Some((sample.microseconds - std::mem::replace(last, sample.microseconds)) as f64 / 1e3)
+        });
         let mut columns = json!({
             "length": samples.len(),
             "stack": samples.iter().map(|sample| tables.stack(self.view, sample.stack)).collect::<Vec<_>>(),
-            "time": samples.iter().map(milliseconds).collect::<Vec<_>>(),
+            "timeDeltas": steps.collect::<Vec<_>>(),
             "weight": weights.collect::<Vec<_>>(),
             "weightType": if self.view.event().kind == EventKind::Bytes { "bytes" } else { "samples" },
         });
