@@ -23,7 +23,9 @@ pub fn read_profile(bytes: &[u8]) {
     for input in [bytes, &file] {
         let mut timeline = Vec::new();
         if let Ok((mut profile, _)) =
-            profile::read(input, |sample, _| Some(sample).inspect(|&sample| timeline.push(sample)))
+            profile::read(input, bytes.len().is_multiple_of(2).then(Default::default), |sample, _| {
+                Some(sample).inspect(|&sample| timeline.push(sample))
+            })
         {
             let one_by_one: Tally = timeline.iter().map(|sample| profile.tally_of(sample)).sum();
             assert_eq!(profile.tallies.values().copied().sum::<Tally>().samples, one_by_one.samples);

@@ -124,7 +124,7 @@ impl Destination {
         self.rotated.iter_mut().for_each(Rotated::make_room);
         let open = || {
             let pending = PendingFile::create(&path, output::PRIVATE)?;
-            let file = FileSink::new(pending.file.try_clone()?)?;
+            let file = FileSink::new(pending.file.try_clone()?, false)?;
             Ok((file, pending.commit_keeping_old()?.announced(&path)))
         };
         let (file, path) = open().unwrap_or_else(|error| (FileSink::failed(error), path.clone()));

@@ -130,7 +130,7 @@ fn checks() -> Vec<Check> {
             }),
         ),
         ("targets", "CPUs and cgroups (-a, -C)", whole_cpu()),
-        ("names", "kernel functions", require(!KernelSymbols::shared().is_hidden(), diagnosis::HIDDEN_KERNEL_NAMES)),
+        ("names", "kernel functions", require(!KernelSymbols::covering(0).is_hidden(), diagnosis::HIDDEN_KERNEL_NAMES)),
     ];
     checks.map(|(area, name, outcome)| Check { area, name, outcome }).into()
 }

@@ -14,7 +14,7 @@ use super::progress::Progress;
 use super::say;
 use crate::fleet::series;
 use crate::import::{self, Opened};
-use crate::profile::{self, Completeness, LabelSetId, Profile, Sample, Table};
+use crate::profile::{self, Completeness, Flattener, LabelSetId, Profile, Sample, Table};
 use crate::report::analysis::calls;
 
 pub const DEFAULT_PROFILE: &str = "pmcprof.out";
@@ -64,6 +64,8 @@ pub struct Detail {
     pub has_threads: bool,
     pub has_labels: bool,
     pub has_timeline: bool,
+    /// It needs no calls between the outer frames of deep stacks.
+    pub is_flat: bool,
     /// The report is for people, who aren't after the waits of idle threads.
     pub sets_idle_aside: bool,
     /// Keeps only the samples within these microseconds.
@@ -115,7 +117,7 @@ pub fn load(path: &Path, detail: &Detail) -> Result<Profile> {
         Some(kept)
     };
     let read = import::open(file, &import::Options::default()).and_then(|opened| match opened {
-        Opened::Own(input) => Ok(profile::read(input, select)?),
+        Opened::Own(input) => Ok(profile::read(input, detail.is_flat.then(Flattener::default), select)?),
         Opened::Imported(chunks, bytes) => Ok((profile::assemble(chunks, bytes, select)?, Completeness::Whole)),
     });
     drop(progress);

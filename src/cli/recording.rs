@@ -39,12 +39,14 @@ pub struct Output {
     /// Only with `--rotate`.
     pub files_kept: Option<usize>,
     pub server: Option<Server>,
+    /// Nothing but the summary is made from the profile in memory.
+    pub is_flat: bool,
 }
 
 pub fn record(
     request: &Request,
     search: SearchPath,
-    Output { pattern, origin, files_kept, server }: Output,
+    Output { pattern, origin, files_kept, server, is_flat }: Output,
 ) -> Result<Recorded> {
     let mut signals = Signals::catch().context("cannot catch signals")?;
     let setup = Setup::new(request)?;
@@ -59,7 +61,7 @@ pub fn record(
     if pending.file.is_terminal() {
         bail!("a profile is binary and can't go to a terminal; name a file with -o");
     }
-    let sink = FileSink::new(pending.file.try_clone()?).map_err(unwritable)?;
+    let sink = FileSink::new(pending.file.try_clone()?, is_flat).map_err(unwritable)?;
     let sink = Destination::new(sink, &pattern, &values, files_kept, server)?;
     sampling::announce(request, &setup);
 

@@ -112,6 +112,7 @@ fn write(args: &Args, format: &Format) -> Result<()> {
         Detail {
             has_threads,
             has_timeline,
+            is_flat: format.needs == Needs::Costs,
             has_labels: format.needs == Needs::Labels,
             sets_idle_aside: matches!(format.output, Output::Text { .. }),
             ..Detail::default()

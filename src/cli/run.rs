@@ -113,15 +113,20 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let pattern = Pattern(args.output.clone()).for_rank(&origin);
     let pattern = if args.fleet.rotate.is_some() { pattern.with("%t") } else { pattern };
+    let server = args.fleet.server()?;
     let output = Output {
         pattern: pattern.clone(),
         origin: origin.clone(),
         files_kept: args.fleet.files_kept(),
-        server: args.fleet.server()?,
+        is_flat: server.is_none() && args.flamegraph.is_none(),
+        server,
     };
     let mut recorded = recording::record(&request, search, output)?;
     if args.by == Some(By::Cpu) && recorded.failures.is_empty() && recorded.path.is_file() {
-        recorded.profile = profile_file::load(&recorded.path, &Detail { has_cpus: true, ..Detail::default() })?;
+        recorded.profile = profile_file::load(
+            &recorded.path,
+            &Detail { has_cpus: true, is_flat: args.flamegraph.is_none(), ..Detail::default() },
+        )?;
     }
     recorded.profile.refine_waits();
     // The other ranks aren't missing: they have files of their own.

@@ -142,6 +142,7 @@ impl Selection {
             has_cpus: self.cpu.is_some() || by == Some(By::Cpu),
             has_threads: needs.has_threads || names_tasks || matches!(by, Some(By::Process | By::Thread)),
             has_labels: needs.has_labels || !self.region.is_empty() || matches!(by, Some(By::Label(_))),
+            is_flat: needs.is_flat && self.root.is_none() && !self.collapse_recursion,
             time: self.time.clone().map(|(range, _)| range),
             ..needs
         };

@@ -9,7 +9,7 @@ use super::pattern::{Pattern, Values};
 use crate::profile::{self, Header, Origin};
 
 /// Without a name for the job, ranks that began this long before the last one are taken to be of an earlier job.
-const LONGEST_LAUNCH_NS: u64 = 60_000_000_000;
+const LONGEST_LAUNCH_NS: u64 = 600_000_000_000;
 
 fn header_of(path: &Path) -> Option<Header> {
     profile::read_header(File::open(Some(path).filter(|path| path.is_file())?).ok()?)

@@ -40,6 +40,12 @@ pub fn is_virtual_machine() -> bool {
     text("proc/cpuinfo").is_some_and(|cpuinfo| cpuinfo.contains(" hypervisor"))
 }
 
+pub fn boot_id() -> Option<String> {
+    text("proc/sys/kernel/random/boot_id")
+        .map(|id| id.chars().filter(char::is_ascii_hexdigit).collect())
+        .filter(|id: &String| id.len() == 32)
+}
+
 /// The kernel's ELF notes, among which is its build id.
 pub fn kernel_notes() -> Vec<u8> {
     std::fs::read(path("sys/kernel/notes")).unwrap_or_default()

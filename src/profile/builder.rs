@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunk::{Chunk, Frame, Function, Header, Note, Sample, SourceStamp, Thread};
 use super::event::Totals;
+use super::flatten::DEEP;
 use super::ids::{FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
 use super::limits::{LARGEST_CHUNK, LONGEST_SHORT_TEXT, LONGEST_TEXT, MOST_INLINED_FRAMES, MOST_LABELS, clipped};
 use super::regions::InRegion;
@@ -13,6 +14,7 @@ use super::wire::{CutReason, End, Label, LabelSet, Module, ModuleKind, Run};
 
 /// Keeps a chunk far below the size that readers accept.
 const CHUNK_BYTES: usize = LARGEST_CHUNK / 4;
+const MOST_DEEP_STACKS: usize = 800_000;
 const MOST_NOTES: usize = 50;
 /// Linux can't open a longer path.
 const LONGEST_PATH: usize = 4096;
@@ -45,7 +47,10 @@ pub struct Builder {
     functions: FxHashMap<(ModuleId, String, String), FunctionId>,
     label_sets: FxHashMap<LabelSet, LabelSetId>,
     stacks: FxHashMap<(StackId, LocationId), StackId>,
-    /// The entries of `stacks` along the last stack. The next one mostly starts the same, which saves look-ups.
+    /// The same for deep frames, which a varied recursion never repeats. It forgets, and an entry may then be stored twice.
+    deep_stacks: FxHashMap<(StackId, LocationId), StackId>,
+    stack_count: usize,
+    /// The entries of those two along the last stack. The next one mostly starts the same, which saves look-ups.
     last_stack: Vec<((StackId, LocationId), StackId)>,
     location_count: usize,
     thread_count: usize,
@@ -91,7 +96,7 @@ impl Builder {
 
     /// A rough measure of the memory that the profile's tables take, in stack entries.
     pub fn size(&self) -> usize {
-        self.stacks.len() + 8 * (self.location_count + self.thread_count)
+        self.stack_count + 8 * (self.location_count + self.thread_count)
     }
 
     pub fn add_module(&mut self, module: Module) -> ModuleId {
@@ -188,7 +193,7 @@ impl Builder {
             {
                 return stack;
             }
-            let stack = self.push_frame(parent, location);
+            let stack = self.push(parent, location, depth >= DEEP);
             self.last_stack.truncate(depth);
             self.last_stack.push(((parent, location), stack));
             stack
@@ -197,9 +202,20 @@ impl Builder {
 
     /// The stack that has `location` on top of `parent`.
     pub fn push_frame(&mut self, parent: StackId, location: LocationId) -> StackId {
-        let next = StackId::new(StackId::ROOTS + self.stacks.len());
-        let stack = *self.stacks.entry((parent, location)).or_insert(next);
+        self.push(parent, location, false)
+    }
+
+    fn push(&mut self, parent: StackId, location: LocationId, is_deep: bool) -> StackId {
+        if self.deep_stacks.len() >= MOST_DEEP_STACKS {
+            self.deep_stacks.clear();
+        }
+        let (known, next) = (
+            if is_deep { &mut self.deep_stacks } else { &mut self.stacks },
+            StackId::new(StackId::ROOTS + self.stack_count),
+        );
+        let stack = *known.entry((parent, location)).or_insert(next);
         if stack == next {
+            self.stack_count += 1;
             self.room_for(6).stacks.push((parent, location));
         }
         stack

@@ -7,6 +7,7 @@ use zstd::stream::raw::{DParameter, Decoder, InBuffer, Operation, OutBuffer};
 use zstd::stream::write::Encoder;
 
 use super::chunk::{Chunk, Header, Sample};
+use super::flatten::Flattener;
 use super::limits::{Budget, Excess, LARGEST_CHUNK};
 use super::model::Profile;
 use super::{encoding, wire};
@@ -68,8 +69,10 @@ pub enum Completeness {
 }
 
 /// Reads up to the end or to the first damage. See [`Profile::add`] for `select`.
+/// A `flattener` is for a report that needs no call tree.
 pub fn read(
     mut input: impl Read,
+    mut flattener: Option<Flattener>,
     mut select: impl FnMut(Sample, &Profile) -> Option<Sample>,
 ) -> Result<(Profile, Completeness), ReadError> {
     let start = read_up_to(&mut input, MAGIC.len() + 4)?;
@@ -95,7 +98,11 @@ pub fn read(
         };
         let end = offset + (framing.len() + length) as u64;
         budget.spend(end, unpacked, &chunk, profile.tallies.len())?;
-        if profile.add(chunk, &mut select).is_err() {
+        let chunk = match &mut flattener {
+            Some(flattener) => flattener.apply(chunk),
+            None => Some(chunk),
+        };
+        if chunk.is_none_or(|chunk| profile.add(chunk, &mut select).is_err()) {
             break Completeness::DamagedAt(offset);
         }
         offset = end;

@@ -13,7 +13,7 @@ pub fn builder() -> (Builder, ModuleId) {
 /// What `builder` holds, after a trip through a file.
 pub fn built(mut builder: Builder) -> Profile {
     builder.end(End::default());
-    let (profile, completeness) = read(&*file(&builder.take_chunks()), |sample, _| Some(sample)).unwrap();
+    let (profile, completeness) = read(&*file(&builder.take_chunks()), None, |sample, _| Some(sample)).unwrap();
     assert_eq!(completeness, Completeness::Whole);
     profile
 }
@@ -107,7 +107,7 @@ fn labels_are_written_only_where_used_and_bad_ones_are_refused() {
 
 #[test]
 fn a_location_without_a_name_is_an_address() {
-    let (profile, completeness) = read(&*file(&[first(), last()]), |sample, _| Some(sample)).unwrap();
+    let (profile, completeness) = read(&*file(&[first(), last()]), None, |sample, _| Some(sample)).unwrap();
     assert_eq!(completeness, Completeness::Whole);
     let name = |location| &profile.functions[profile.function_at(LocationId(location), true)].name;
     assert_eq!([name(0), name(1)], ["main", "prog+0x40"]);
@@ -121,7 +121,7 @@ fn a_cut_or_flipped_byte_keeps_the_chunks_before_it() {
         let mut flipped = whole.clone();
         flipped[at] ^= 0x10;
         for damaged in [&whole[..at], &flipped] {
-            let (profile, completeness) = read(damaged, |sample, _| Some(sample)).unwrap();
+            let (profile, completeness) = read(damaged, None, |sample, _| Some(sample)).unwrap();
             assert_eq!(profile.summaries[EventId(0)].sampled.samples, 2);
             assert_ne!(completeness, Completeness::Whole);
         }
@@ -137,7 +137,7 @@ fn unknown_fields_are_skipped() {
     writer.append_encoded(&field_100).unwrap();
     writer.append(&last()).unwrap();
     drop(writer);
-    let (profile, completeness) = read(&*bytes, |sample, _| Some(sample)).unwrap();
+    let (profile, completeness) = read(&*bytes, None, |sample, _| Some(sample)).unwrap();
     assert_eq!((profile.summaries[EventId(0)].sampled.samples, completeness), (3, Completeness::Whole));
 }
 
@@ -155,7 +155,7 @@ fn a_small_file_that_unpacks_without_end_is_refused() {
         writer.append(&first()).unwrap();
         (0..megabytes / 2).for_each(|_| writer.append_encoded(&filler).unwrap());
         drop(writer);
-        read(&*bytes, |sample, _| Some(sample)).map(drop).map_err(|error| error.to_string())
+        read(&*bytes, None, |sample, _| Some(sample)).map(drop).map_err(|error| error.to_string())
     };
     assert_eq!(unpacking(200), Ok(()));
     assert!(unpacking(300).unwrap_err().contains("200 times its size"));
@@ -167,7 +167,7 @@ fn a_name_that_the_recorder_has_clipped_is_taken_and_a_longer_one_is_not() {
     for (name, is_taken) in [(limits::clipped(&long, limits::LONGEST_TEXT), true), (long, false)] {
         let mut chunk = first();
         chunk.functions[0].name = name;
-        assert_eq!(read(&*file(&[chunk]), |sample, _| Some(sample)).is_ok(), is_taken);
+        assert_eq!(read(&*file(&[chunk]), None, |sample, _| Some(sample)).is_ok(), is_taken);
     }
 }
 
@@ -176,7 +176,7 @@ proptest! {
     fn a_chunk_is_taken_only_if_all_its_references_exist(parent in 0..7_u32, location in 0..4_u32, stack in 0..7_u32) {
         let stacks = vec![(StackId(parent), LocationId(location))];
         let second = Chunk { stacks, samples: vec![sample(stack)], ..Chunk::default() };
-        let (profile, completeness) = read(&*file(&[first(), second, last()]), |sample, _| Some(sample)).unwrap();
+        let (profile, completeness) = read(&*file(&[first(), second, last()]), None, |sample, _| Some(sample)).unwrap();
         let is_valid = parent < 4 && location < 2 && stack < 5;
         prop_assert_eq!(completeness == Completeness::Whole, is_valid);
         prop_assert_eq!(profile.summaries[EventId(0)].sampled.samples, if is_valid { 4 } else { 2 });

@@ -1,10 +1,12 @@
 //! Turns addresses into the profile's locations. Each distinct address is worked out once.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::Backing;
 use super::jit::{JitProcess, Jits};
@@ -14,7 +16,7 @@ use super::rules::{Decision, Rules};
 use super::sites::{FilePlace, Site, SiteTable};
 use crate::address::{LinkAddress, RuntimeAddress};
 use crate::profile::{self, Builder, LocationId, Module, ModuleId, ModuleKind, Note, NoteKind};
-use crate::symbolize::{Binary, demangle};
+use crate::symbolize::{Binary, BinaryId, demangle};
 use crate::unwind::{CallSite, CodeAddress, Inference, Rule};
 
 pub const KERNEL_MODULE: &str = "[kernel]";
@@ -27,11 +29,23 @@ struct Image {
     is_program: bool,
     module: Option<ModuleId>,
     rules: Option<Rules>,
+    usage: Usage,
 }
 
+/// Decides when a file that no process has mapped is closed. Its sites stay, in case it comes back.
+struct Usage {
+    last: Instant,
+    /// It grows each time that the file comes back, as a compiler does in a build.
+    patience: Duration,
+    is_closed: bool,
+}
+
+const PATIENCE: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(300);
+
 pub struct Images {
-    images: Vec<Image>,
-    by_binary: FxHashMap<usize, usize>,
+    images: FxHashMap<usize, Image>,
+    next_index: usize,
+    by_binary: FxHashMap<BinaryId, usize>,
     unreadable: FxHashMap<PathBuf, usize>,
     pub table: Arc<SiteTable>,
     /// Kernel addresses, and those outside any mapping.
@@ -45,7 +59,8 @@ pub struct Images {
 impl Images {
     pub fn new(naming: Naming) -> Self {
         Self {
-            images: Vec::new(),
+            images: FxHashMap::default(),
+            next_index: 0,
             by_binary: FxHashMap::default(),
             unreadable: FxHashMap::default(),
             table: Arc::default(),
@@ -58,18 +73,45 @@ impl Images {
 
     /// The image's index, or `None` for generated code.
     pub fn register(&mut self, path: PathBuf, backing: Backing, is_program: bool) -> Option<usize> {
-        let next = self.images.len();
+        let next = self.next_index;
         let (index, path, binary) = match backing {
             Backing::Generated => return None,
             Backing::Binary(binary) => {
-                (*self.by_binary.entry(Arc::as_ptr(&binary) as usize).or_insert(next), binary.path.clone(), Ok(binary))
+                (*self.by_binary.entry(binary.id()).or_insert(next), binary.path.clone(), Ok(binary))
             }
             Backing::Unreadable(reason) => (*self.unreadable.entry(path.clone()).or_insert(next), path, Err(reason)),
         };
-        if index == next {
-            self.images.push(Image { path, binary, is_program, module: None, rules: None });
+        let usage = Usage { last: Instant::now(), patience: PATIENCE.start, is_closed: false };
+        match self.images.get_mut(&index) {
+            Some(image) if image.usage.is_closed => {
+                (image.binary, image.usage) =
+                    (binary, Usage { patience: (8 * image.usage.patience).min(PATIENCE.end), ..usage });
+            }
+            Some(image) => image.usage.last = usage.last,
+            None => {
+                self.next_index += 1;
+                self.images.insert(index, Image { path, binary, is_program, module: None, rules: None, usage });
+            }
         }
         Some(index)
+    }
+
+    /// Closes the files that haven't been `mapped` for a while. Their warnings must have been taken.
+    pub fn close_unused(&mut self, mapped: &FxHashSet<usize>) {
+        let (now, busy) = (Instant::now(), self.naming.busy_modules());
+        for (index, image) in self.images.iter_mut().filter(|(_, image)| !image.usage.is_closed) {
+            let is_needed = mapped.contains(index) || image.module.is_some_and(|module| busy.contains(&module));
+            if is_needed || image.binary.as_ref().is_ok_and(|binary| binary.is_vdso()) {
+                image.usage.last = now;
+            } else if now - image.usage.last >= image.usage.patience {
+                (image.rules, image.usage.is_closed) = (None, true);
+                let Ok(binary) = std::mem::replace(&mut image.binary, Err(None)) else { continue };
+                if let id @ BinaryId::Memory(_) = binary.id() {
+                    self.by_binary.remove(&id);
+                }
+                self.naming.release(binary);
+            }
+        }
     }
 
     pub fn kernel_location(&mut self, address: RuntimeAddress, builder: &mut Builder) -> LocationId {
@@ -98,7 +140,7 @@ impl Images {
 
     /// Whether a sanitizer's runtime is among the process's libraries, or linked into its executable.
     pub fn has_sanitizer(&self, process: &mut Process) -> bool {
-        let binary = |index: usize| self.images[index].binary.as_deref().ok();
+        let binary = |index: usize| self.images[&index].binary.as_deref().ok();
         *process.has_sanitizer.get_or_insert_with(|| {
             process.space.images().filter_map(binary).any(Binary::is_sanitizer_library)
                 || process.executable.and_then(binary).is_some_and(Binary::links_sanitizer)
@@ -107,14 +149,17 @@ impl Images {
 
     /// Forgets every location, for a new profile of the same processes.
     pub fn start_over(&mut self) {
-        self.images.iter_mut().for_each(|image| (image.module, image.rules) = (None, None));
+        self.images.retain(|_, image| !image.usage.is_closed || image.usage.last.elapsed() < PATIENCE.end);
+        self.by_binary.retain(|_, index| self.images.contains_key(index));
+        self.unreadable.retain(|_, index| self.images.contains_key(index));
+        self.images.values_mut().for_each(|image| (image.module, image.rules) = (None, None));
         self.bare_locations.clear();
         self.jits.forget_locations();
         self.table = Arc::default();
     }
 
     pub fn take_warnings(&self) -> impl Iterator<Item = String> {
-        self.images.iter().filter_map(|image| image.rules.as_ref()).flat_map(|rules| rules.binary().take_warnings())
+        self.images.values().filter_map(|image| image.rules.as_ref()).flat_map(|rules| rules.binary().take_warnings())
     }
 
     pub fn generated_inference(
@@ -123,7 +168,7 @@ impl Images {
         process: JitProcess,
         address: CodeAddress,
     ) -> Arc<Inference> {
-        let is_in_jvm = || space.images().any(|index| self.images[index].path.ends_with("libjvm.so"));
+        let is_in_jvm = || space.images().any(|index| self.images[&index].path.ends_with("libjvm.so"));
         self.jits.inference(process, address, is_in_jvm)
     }
 
@@ -143,7 +188,7 @@ impl Images {
 
     /// Whether it is code for this kind of CPU, which the unwinder can read.
     pub fn is_native(&self, site: Site) -> bool {
-        let binary = self.table.place_of(site).and_then(|(image, _)| self.images[image].binary.as_ref().ok());
+        let binary = self.table.place_of(site).and_then(|(image, _)| self.images[&image].binary.as_ref().ok());
         binary.is_some_and(|binary| binary.file.is_native())
     }
 
@@ -154,14 +199,14 @@ impl Images {
 
     /// `None` if the file can't be read, or the place is in none of its segments.
     pub fn rules_at(&mut self, (index, offset): FilePlace) -> Option<(&mut Rules, LinkAddress)> {
-        let image = &mut self.images[index];
+        let image = self.images.get_mut(&index)?;
         let binary = image.binary.as_ref().ok()?;
         let address = binary.file.link_address(offset)?;
         Some((image.rules.get_or_insert_with(|| Rules::new(binary.clone())), address))
     }
 
     pub fn new_site(&mut self, place: FilePlace, is_in_call: bool, builder: &mut Builder) -> Site {
-        let module = self.images[place.0].module(builder);
+        let module = self.images.get_mut(&place.0).expect("a mapped image is kept").module(builder);
         let Some((rules, address)) = self.rules_at(place) else {
             let location = builder.add_location(module, place.1.0);
             return self.table_mut().add(Some(place), location, CallSite::Unchecked, Rule::Opaque);

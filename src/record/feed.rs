@@ -30,6 +30,7 @@ impl Gauges {
 
 pub(super) enum Input {
     Records(Vec<Record>),
+    Changed(nix::sys::inotify::WatchDescriptor),
     EndRun(Run),
     Finish(Conclusion),
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
+use nix::sys::inotify::WatchDescriptor;
 use rustc_hash::FxHashMap;
 
 use super::feed::{Conclusion, Input};
+use super::file_changes::FileChanges;
 use super::fileless::Fileless;
 use crate::address::RuntimeAddress;
 use crate::sampler::stream::{Body, FileIdentity, Mapping, Record, Task, now};
@@ -15,6 +17,8 @@ use crate::symbolize::{Binary, JitFile, JitUpdate, Locator, SearchPath};
 
 /// How closely the reuse of a JIT's address is dated.
 const JIT_LOOK_INTERVAL: Duration = Duration::from_millis(4);
+/// A JIT is polled for this long after a sign that it ran. One that sleeps adds no code.
+const JIT_POLLING_NS: u64 = 250_000_000;
 
 /// Tells apart the maps of processes that had the same id.
 pub type JitId = u32;
@@ -49,13 +53,18 @@ struct Files {
     fileless: Fileless,
     own_vdso: Option<Range<RuntimeAddress>>,
     jits: FxHashMap<u32, (JitId, JitFile)>,
+    /// Those of them that have run lately, and when that was last seen.
+    busy_jits: FxHashMap<u32, u64>,
+    changes: FileChanges,
+    /// The others that have a map, by its watch.
+    watched_jits: FxHashMap<WatchDescriptor, u32>,
     next_jit: JitId,
     /// Go before the records that they came with, since they name code that those run.
     updates: Vec<Item>,
     items: Vec<Item>,
 }
 
-pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchPath) {
+pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchPath, changes: FileChanges) {
     let own = Task { pid: std::process::id(), tid: std::process::id() };
     let own_vdso = Mapping::all_of(own).into_iter().find(is_vdso).map(|mapping| mapping.range);
     let mut files = Files {
@@ -63,24 +72,33 @@ pub fn run(inputs: &Receiver<Input>, output: &Sender<Vec<Item>>, search: SearchP
         fileless: Fileless::default(),
         own_vdso,
         jits: FxHashMap::default(),
+        busy_jits: FxHashMap::default(),
+        changes,
+        watched_jits: FxHashMap::default(),
         next_jit: 0,
         updates: Vec::new(),
         items: Vec::new(),
     };
     loop {
-        let patience = if files.jits.is_empty() { Duration::MAX } else { JIT_LOOK_INTERVAL };
+        let patience = if files.busy_jits.is_empty() { Duration::MAX } else { JIT_LOOK_INTERVAL };
         match inputs.recv_timeout(patience) {
             Ok(Input::Records(records)) => records.into_iter().for_each(|record| files.take(record)),
-            Ok(Input::EndRun(run)) => files.items.push(Item::EndRun(run)),
+            Ok(Input::Changed(watch)) => {
+                files.busy_jits.extend(files.watched_jits.remove(&watch).map(|pid| (pid, now())))
+            }
+            Ok(Input::EndRun(run)) => {
+                // A runtime may write its list long after the code has run.
+                files.busy_jits.extend(files.jits.keys().map(|&pid| (pid, 0)));
+                files.items.push(Item::EndRun(run));
+            }
             Ok(Input::Finish(conclusion)) => files.items.push(Item::Finish(conclusion)),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
-        files
-            .updates
-            .extend(files.jits.values_mut().filter_map(|(id, file)| Some(Item::JitGrew(*id, file.look(now)?))));
+        files.look_at_jits();
         let batch: Vec<_> = files.updates.drain(..).chain(files.items.drain(..)).collect();
-        if !batch.is_empty() && output.send(batch).is_err() {
+        let is_last = matches!(batch.last(), Some(Item::Finish(_)));
+        if !batch.is_empty() && output.send(batch).is_err() || is_last {
             return;
         }
     }
@@ -91,9 +109,33 @@ fn is_vdso(mapping: &Mapping) -> bool {
 }
 
 impl Files {
+    fn look_at_jits(&mut self) {
+        let time = now();
+        self.busy_jits.retain(|pid, last_seen| {
+            let Some((id, file)) = self.jits.get_mut(pid) else { return false };
+            let is_quiet = time.saturating_sub(*last_seen) >= JIT_POLLING_NS;
+            // The watch comes before the last look, so that no change falls between them.
+            let watch = file.undated_list().filter(|_| is_quiet).map(|list| self.changes.watch_once(list));
+            self.watched_jits.extend(watch.flatten().map(|watch| (watch, *pid)));
+            let update = file.look(now).map(|update| Item::JitGrew(*id, update));
+            let stays = !is_quiet || update.is_some() || watch == Some(None);
+            if update.is_some() || watch == Some(None) {
+                *last_seen = time;
+            }
+            self.updates.extend(update);
+            stays
+        });
+    }
+
     fn take(&mut self, record: Record) {
         match &record.body {
-            Body::Sample(sample) => self.items.extend(self.fileless.sampled(sample, record.time, &mut self.locator)),
+            Body::Sample(sample) => {
+                if self.jits.contains_key(&sample.task.pid) {
+                    self.busy_jits.insert(sample.task.pid, now());
+                }
+                self.items.extend(self.fileless.sampled(sample, record.time, &mut self.locator));
+            }
+            Body::Totals(_) => self.locator.close_unused(),
             Body::Fork { child, parent } => self.fileless.fork(child.pid, parent.pid),
             Body::Exec { task: Task { pid, .. }, .. } | Body::ProcessEnd { pid } => self.fileless.forget(*pid),
             _ => {}
@@ -118,6 +160,9 @@ impl Files {
             }
             Body::Exec { task: Task { pid, .. }, .. } | Body::ProcessEnd { pid } => {
                 if let Some((id, mut file)) = self.jits.remove(&pid) {
+                    self.watched_jits
+                        .extract_if(|_, watched| *watched == pid)
+                        .for_each(|(watch, _)| self.changes.forget(watch));
                     self.updates.extend(std::iter::from_fn(|| Some(Item::JitGrew(id, file.look(now)?))).take(16));
                     self.items.push(Item::JitEnded(id));
                 }
@@ -128,6 +173,7 @@ impl Files {
     }
 
     fn watch_jit(&mut self, Task { pid, tid }: Task, parent: Option<(JitId, u64)>) -> &mut JitFile {
+        self.busy_jits.insert(pid, now());
         let (_, file) = self.jits.entry(pid).or_insert_with(|| {
             self.next_jit += 1;
             self.items.push(Item::JitStarted { pid, id: self.next_jit, parent });

@@ -15,7 +15,7 @@ impl Idle {
     pub fn is_idle(&mut self, sample: &Sample) -> bool {
         let mut is_work = |address: &RuntimeAddress| {
             *self.is_work.entry(*address).or_insert_with(|| {
-                let function = KernelSymbols::shared().function(address.0);
+                let function = KernelSymbols::covering(address.0).function(address.0);
                 // Tasks of another PID namespace also have id 0, but they aren't started this way.
                 function.is_some_and(|function| {
                     ["softirq", "handle_irq", "ret_from_fork"].iter().any(|part| function.name.contains(part))

@@ -9,6 +9,7 @@ mod code;
 mod counting_cost;
 mod cycles;
 mod feed;
+mod file_changes;
 mod fileless;
 mod files;
 mod hints;
@@ -88,7 +89,8 @@ pub fn record<R: Source, S: Sink>(
         (mpsc::channel(), mpsc::channel(), mpsc::channel());
     let pipeline =
         Pipeline::new(sink, header, has_switches, gauges.clone(), hints::Hints::new(hint_sender, spares_sanitizers))?;
-    threads::spawn("files", move || files::run(&inputs, &item_sender, search))?;
+    let changes = file_changes::FileChanges::new(input_sender.clone());
+    threads::spawn("files", move || files::run(&inputs, &item_sender, search, changes))?;
     let pipeline = threads::spawn("unwind", move || pipeline.run(&items))?;
     let mut feed = Feed::new(input_sender, hints, gauges);
     let outcome = source.run(&mut feed);

@@ -1,6 +1,5 @@
 //! The stage that names locations. If a file makes its thread hang or panic, the thread is replaced.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
@@ -17,7 +16,7 @@ use crate::address::{LinkAddress, RuntimeAddress};
 use crate::counter::diagnosis::HIDDEN_KERNEL_NAMES;
 use crate::profile::{Builder, LocationId, ModuleId, ModuleKind, NamedFrame, Note, NoteKind, SourceStamp};
 use crate::symbolize::{
-    Binary, Depth, Frame, InternalError, KernelSymbols, Namer, OptimizationCheck, SourceFile, SourceLine, Storage,
+    Binary, Depth, Frame, InternalError, KernelSymbols, OptimizationCheck, OwnedNamer, SourceFile, SourceLine,
     catch_panic,
 };
 
@@ -39,6 +38,13 @@ pub enum Subject {
     Kernel(RuntimeAddress),
 }
 
+enum Order {
+    Name(Vec<Job>),
+    /// Free what was read of it, and close it.
+    Release(Arc<Binary>),
+    BeginProfile,
+}
+
 enum Answer {
     /// With the source files that are seen for the first time.
     Frames(Vec<Frame>, Vec<(Arc<str>, SourceStamp)>),
@@ -47,8 +53,7 @@ enum Answer {
 }
 
 struct Worker {
-    /// An empty batch says that another profile begins.
-    jobs: Sender<Vec<Job>>,
+    jobs: Sender<Order>,
     answers: Receiver<Answer>,
     thread: JoinHandle<Result<(), InternalError>>,
 }
@@ -102,7 +107,7 @@ impl Naming {
     pub fn dispatch(&mut self) {
         if let Some(worker) = self.worker.as_ref().filter(|_| !self.unsent.is_empty()) {
             // A worker that has died is noticed when its answer is due.
-            let _ = worker.jobs.send(std::mem::take(&mut self.unsent));
+            let _ = worker.jobs.send(Order::Name(std::mem::take(&mut self.unsent)));
         }
     }
 
@@ -113,7 +118,18 @@ impl Naming {
         if !std::mem::take(&mut self.symbols_only).is_empty() {
             self.worker = None;
         }
-        self.worker.iter().for_each(|worker| _ = worker.jobs.send(Vec::new()));
+        self.worker.iter().for_each(|worker| _ = worker.jobs.send(Order::BeginProfile));
+    }
+
+    /// The modules that still have addresses to be named.
+    pub fn busy_modules(&self) -> FxHashSet<ModuleId> {
+        self.unanswered.iter().map(|job| job.module).collect()
+    }
+
+    pub fn release(&self, binary: Arc<Binary>) {
+        if let Some(worker) = &self.worker {
+            let _ = worker.jobs.send(Order::Release(binary));
+        }
     }
 
     pub fn backlog(&self) -> usize {
@@ -209,7 +225,7 @@ fn store(job: &Job, answer: &Answer, builder: &mut Builder) {
     }
 }
 
-fn spawn(work: impl FnOnce(&Receiver<Vec<Job>>, &Sender<Answer>) + Send + 'static) -> io::Result<Worker> {
+fn spawn(work: impl FnOnce(&Receiver<Order>, &Sender<Answer>) + Send + 'static) -> io::Result<Worker> {
     let (jobs, incoming) = mpsc::channel();
     let (outgoing, answers) = mpsc::channel();
     let thread = std::thread::Builder::new()
@@ -231,38 +247,55 @@ fn stamp(path: Arc<str>, binary: &Binary) -> Option<(Arc<str>, SourceStamp)> {
     ))
 }
 
-fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, symbols_only: &FxHashSet<ModuleId>) {
-    let storage = Storage::default();
-    let mut namers = FxHashMap::default();
-    let mut optimization = FxHashMap::default();
-    let stamped = RefCell::new(FxHashSet::default());
-    let batches = jobs.iter().inspect(|batch| {
-        if batch.is_empty() {
-            stamped.borrow_mut().clear();
+/// What a worker has read so far.
+#[derive(Default)]
+struct Knowledge {
+    /// By the address of their binary, which they keep alive.
+    readers: FxHashMap<*const Binary, (OwnedNamer, Option<OptimizationCheck>)>,
+    /// The source files that the present profile has a stamp of.
+    stamped: FxHashSet<Arc<str>>,
+}
+
+fn work(orders: &Receiver<Order>, answers: &Sender<Answer>, symbols_only: &FxHashSet<ModuleId>) {
+    let mut known = Knowledge::default();
+    for order in orders {
+        match order {
+            Order::Name(jobs) => {
+                for Job { module, subject, .. } in jobs {
+                    let depth = if symbols_only.contains(&module) { Depth::Symbols } else { Depth::DebugInfo };
+                    if answers.send(known.answer(subject, depth)).is_err() {
+                        return;
+                    }
+                }
+            }
+            Order::Release(binary) => drop(known.readers.remove(&Arc::as_ptr(&binary))),
+            Order::BeginProfile => known.stamped.clear(),
         }
-    });
-    for Job { module, subject, .. } in batches.flatten() {
-        let answer = match subject {
+    }
+}
+
+impl Knowledge {
+    fn answer(&mut self, subject: Subject, depth: Depth) -> Answer {
+        match subject {
             Subject::Binary { binary, address, unwind_range } => {
-                let depth = if symbols_only.contains(&module) { Depth::Symbols } else { Depth::DebugInfo };
-                let namer =
-                    namers.entry(Arc::as_ptr(&binary)).or_insert_with(|| Namer::new(binary.clone(), depth, &storage));
+                let (namer, check) = self
+                    .readers
+                    .entry(Arc::as_ptr(&binary))
+                    .or_insert_with(|| (OwnedNamer::of(binary.clone(), depth), None));
                 let mut frames = namer.frames(address, unwind_range.as_ref());
                 if let Some(outermost) = frames.last_mut().filter(|frame| frame.is_unoptimized.is_none()) {
-                    let check = optimization
-                        .entry(Arc::as_ptr(&binary))
-                        .or_insert_with(|| OptimizationCheck::new(binary.clone()));
+                    let check = check.get_or_insert_with(|| OptimizationCheck::new(binary.clone()));
                     outermost.is_unoptimized = Some(check.is_unoptimized(address));
                 }
                 let paths = frames.iter().filter_map(|frame| Some(frame.executing.as_ref()?.file.clone()));
                 let sources = paths
-                    .filter(|path| stamped.borrow_mut().insert(path.clone()))
+                    .filter(|path| self.stamped.insert(path.clone()))
                     .filter_map(|path| stamp(path, &binary))
                     .collect();
                 Answer::Frames(frames, sources)
             }
             Subject::Kernel(address) => {
-                let symbols = KernelSymbols::shared();
+                let symbols = KernelSymbols::covering(address.0);
                 match symbols.function(address.0).map(|function| (function.module, Frame::named(function.name.into())))
                 {
                     Some((Some(label), frame)) => Answer::InKernelModule(label.into(), frame),
@@ -271,9 +304,6 @@ fn work(jobs: &Receiver<Vec<Job>>, answers: &Sender<Answer>, symbols_only: &FxHa
                     None => Answer::Frames(Vec::new(), Vec::new()),
                 }
             }
-        };
-        if answers.send(answer).is_err() {
-            return;
         }
     }
 }

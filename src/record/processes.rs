@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{Backing, JitId};
 use crate::address::{FileOffset, RuntimeAddress};
@@ -208,6 +208,11 @@ impl Processes {
         let ended = self.live.remove(&pid).filter(|process| process.space.program().is_some());
         self.former.extend(ended.map(|process| (pid, process)));
         self.former.drain(..self.former.len().saturating_sub(MOST_FORMER));
+    }
+
+    pub fn mapped_images(&self) -> FxHashSet<usize> {
+        let all = self.live.values().chain(self.former.iter().map(|(_, process)| process));
+        all.flat_map(|process| process.space.images()).collect()
     }
 
     /// For a new profile of the same processes.

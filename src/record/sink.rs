@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::mpsc::Sender;
 
-use crate::profile::{Chunk, Profile, Sample, Writer};
+use crate::profile::{Chunk, Flattener, Profile, Sample, Writer};
 
 pub trait Sink: Send + 'static {
     /// Whether a chunk with a header may start a new profile, which keeps memory bounded.
@@ -17,16 +17,22 @@ pub trait Sink: Send + 'static {
 pub struct FileSink<W> {
     writer: io::Result<Writer<W>>,
     profile: Profile,
+    flattener: Option<Flattener>,
 }
 
 impl<W: Write> FileSink<W> {
-    pub fn new(output: W) -> io::Result<Self> {
-        Ok(Self { writer: Ok(Writer::new(output)?), profile: Profile::default() })
+    /// With `is_flat`, the profile in memory may lack the calls between outer frames of deep stacks.
+    pub fn new(output: W, is_flat: bool) -> io::Result<Self> {
+        Ok(Self {
+            writer: Ok(Writer::new(output)?),
+            profile: Profile::default(),
+            flattener: is_flat.then(Flattener::default),
+        })
     }
 
     /// For a profile whose file couldn't be made.
     pub fn failed(error: io::Error) -> Self {
-        Self { writer: Err(error), profile: Profile::default() }
+        Self { writer: Err(error), profile: Profile::default(), flattener: None }
     }
 
     pub fn output(&self) -> Option<&W> {
@@ -46,8 +52,12 @@ impl<W: Write + Send + 'static> Sink for FileSink<W> {
     fn take(&mut self, chunk: Chunk) -> io::Result<()> {
         let (is_first, written) =
             (chunk.header.is_some(), self.writer.as_mut().map_or(Ok(()), |writer| writer.append(&chunk)));
-        let added = self.profile.add(chunk, |sample, _| Some(Sample { cpu: 0, ..sample }));
-        let Err(error) = written.and(added.map_err(|_| io::Error::other("the recorder made an inconsistent chunk")))
+        let chunk = match &mut self.flattener {
+            Some(flattener) => flattener.apply(chunk),
+            None => Some(chunk),
+        };
+        let added = chunk.and_then(|chunk| self.profile.add(chunk, |sample, _| Some(Sample { cpu: 0, ..sample })).ok());
+        let Err(error) = written.and(added.ok_or_else(|| io::Error::other("the recorder made an inconsistent chunk")))
         else {
             return Ok(());
         };

@@ -30,7 +30,7 @@ fn settings() -> Settings {
 }
 
 fn recorded(runs: Vec<Vec<Body>>) -> Profile {
-    let sink = record(runs, FileSink::new(Vec::new()).unwrap(), settings()).unwrap().sink;
+    let sink = record(runs, FileSink::new(Vec::new(), false).unwrap(), settings()).unwrap().sink;
     let (profile, error) = sink.unwrap().finish();
     assert!(error.is_none());
     profile

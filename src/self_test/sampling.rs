@@ -49,8 +49,11 @@ pub fn split(via: Via, signals: &mut Signals) -> Finding {
         return Ok((false, format!("{event} can't interrupt here, and would have to be polled")));
     }
     let settings = setup.settings(request, SearchPath(Vec::new()), Default::default());
-    let recording =
-        record::record(Live { request, setup, signals, listener: &mut Silent }, FileSink::new(io::sink())?, settings)?;
+    let recording = record::record(
+        Live { request, setup, signals, listener: &mut Silent },
+        FileSink::new(io::sink(), true)?,
+        settings,
+    )?;
     recording.outcome?;
     let (profile, _) = recording.sink?.finish();
     let ([first, second], samples) = (heaviest_stacks(&profile), profile.summaries[EventId(0)].sampled.samples);

@@ -13,6 +13,7 @@
 //! - `names`: the table of sources of names, and the lookups that go through it
 //! - `disasm`: instructions, for `annotate --asm`, for `--calls`, and to tell unoptimized code
 
+mod cache;
 pub mod demangle;
 mod disasm;
 mod dwarf;
@@ -28,6 +29,6 @@ pub use disasm::{ListingRequest, OptimizationCheck, entries, listings};
 pub use elf::{SectionData, Symbol};
 pub use frame::{Frame, SourceLine};
 pub use jit::{JitFunction, JitSymbols, JitUpdate};
-pub use locate::{Binary, Locator, Memory, Placement, SearchPath, SourceFile, startup_files};
-pub use names::{Depth, JitFile, KernelSymbols, Namer, Storage};
+pub use locate::{Binary, BinaryId, Locator, Memory, Placement, SearchPath, SourceFile, startup_files};
+pub use names::{Depth, JitFile, KernelSymbols, OwnedNamer};
 pub use panics::{InternalError, catch_panic, install_panic_hook};

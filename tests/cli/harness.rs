@@ -126,6 +126,7 @@ impl Scratch {
             .current_dir(self.directory.path())
             .env("PATH", path)
             .env("F", FIXTURES)
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
             // Cargo's would have each program's loader make hundreds of system calls.
             .env_remove("LD_LIBRARY_PATH")
             // No test should open a window on the desktop of whoever runs it.

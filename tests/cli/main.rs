@@ -20,6 +20,7 @@ mod changing_code;
 mod comparing;
 mod compatibility;
 mod control;
+mod cost;
 mod counting;
 mod debug_files;
 mod deep;

@@ -175,7 +175,7 @@ impl Tasks {
                     _ => self.is_same_release,
                 };
                 // perf gives the address of one symbol, which moves with each boot.
-                if is_same_build && KernelSymbols::shared().has(symbol, offset) {
+                if is_same_build && KernelSymbols::covering(offset).has(symbol, offset) {
                     self.is_running_kernel = true;
                     replay.use_running_kernel();
                 }

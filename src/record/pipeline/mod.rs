@@ -121,6 +121,7 @@ impl<S: Sink> Pipeline<S> {
             self.images.naming.dispatch();
             if self.last_flush.elapsed() >= FLUSH_INTERVAL {
                 self.flush();
+                self.images.close_unused(&self.processes.mapped_images());
                 self.bound_live_memory();
             }
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::amounts::Amounts;
 use super::heading::{each_part, heading};
-use super::spec::{Format, Output, Writer};
+use super::spec::{Format, Needs, Output, Writer};
 use super::table::{Table, more_rows};
 use crate::profile::{EventKind, FunctionId};
 use crate::report::analysis::costs::{self, Cost};
@@ -13,6 +13,7 @@ use crate::report::analysis::text::{clipped, grouped, printable, share};
 use crate::report::analysis::view::{Sort, View};
 
 pub const FORMAT: Format = Format {
+    needs: Needs::Costs,
     with_other_events: true,
     is_sortable: true,
     ..Format::new("flat", "Functions by their own cost", Output::Text { screenful: 30 }, Writer::Stream(write))

@@ -7,7 +7,7 @@ use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
 use super::json_waits::{self, WaitRow};
-use super::spec::{Format, Output, Writer};
+use super::spec::{Format, Needs, Output, Writer};
 use crate::profile::{EventKind, Tally, Unit, last_parts};
 use crate::report::analysis::ranks::{self, Rank, Spread};
 use crate::report::analysis::view::View;
@@ -15,6 +15,7 @@ use crate::report::analysis::waits::Parallelism;
 use crate::report::analysis::{costs, hints, notes, ratios};
 
 pub const FORMAT: Format = Format {
+    needs: Needs::Costs,
     with_other_events: true,
     is_sortable: true,
     ..Format::new("json", "Functions and totals, for scripts", Output::Data, Writer::Stream(write))

@@ -45,6 +45,8 @@ pub enum Writer {
 /// How much has to be kept of the samples when a profile is read. Each level from `Threads` on has the threads.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Needs {
+    /// Only which functions a stack has, and its innermost frames.
+    Costs,
     Stacks,
     Threads,
     Labels,

@@ -21,13 +21,21 @@ pub struct Processes {
     has_counters: bool,
     /// The live threads of each process whose mappings are all in the stream.
     described: FxHashMap<u32, FxHashSet<u32>>,
+    /// Those that were exiting or gone when they were described, so that no record of their end may follow.
+    dying: Vec<u32>,
     /// Processes that ran on after their counters ended, as the kernel makes a setuid program do.
     escaped: FxHashMap<u32, OsString>,
 }
 
 impl Processes {
     pub fn new(has_counters: bool) -> Self {
-        Self { has_counters, census: Census::default(), described: FxHashMap::default(), escaped: FxHashMap::default() }
+        Self {
+            has_counters,
+            census: Census::default(),
+            described: FxHashMap::default(),
+            dying: Vec::new(),
+            escaped: FxHashMap::default(),
+        }
     }
 
     /// Passes ordered records on, adding the ends of processes and what /proc knows of those that are new to it.
@@ -58,12 +66,20 @@ impl Processes {
                 }
                 Body::Exit(task) => ended = self.exit(*task),
                 Body::TaskRecordsLost => self.described.clear(),
+                Body::Totals(_) => stream
+                    .extend(self.forget_dead().into_iter().map(|pid| Record { time, body: Body::ProcessEnd { pid } })),
                 _ => {}
             }
             stream.push(record);
             stream.extend(ended.map(|body| Record { time, body }));
         }
         stream
+    }
+
+    fn forget_dead(&mut self) -> Vec<u32> {
+        let mut dead = std::mem::take(&mut self.dying);
+        dead.retain(|pid| self.described.remove(pid).is_some());
+        dead
     }
 
     pub fn alive(&self) -> impl Iterator<Item = u32> {
@@ -104,6 +120,10 @@ impl Processes {
         let named = |&tid| Some(Body::Rename { task: Task { pid, tid }, name: host::name(tid)? });
         bodies.extend(threads.iter().filter_map(named));
         bodies.extend(Mapping::all_of(task).into_iter().map(|mapping| Body::Map(Box::new(mapping))));
+        // The idle task has the id 0, and is not in /proc.
+        if pid != 0 && !threads.iter().any(|&tid| host::is_alive(tid)) {
+            self.dying.push(pid);
+        }
         self.described.insert(pid, threads.into_iter().collect());
         bodies
     }

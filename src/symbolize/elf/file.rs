@@ -11,6 +11,10 @@ use object::{CompressedData, CompressionFormat, Endianness, elf, pod};
 use super::content::{Content, LARGEST_SECTION, corrupt, open_regular};
 use super::segments::Segment;
 use crate::address::LinkAddress;
+use crate::symbolize::cache::{self, Cache};
+
+/// A smaller section is unpacked in under a millisecond.
+const SMALLEST_CACHED: u64 = 128 << 10;
 
 pub(super) type Elf32 = elf::FileHeader32<Endianness>;
 pub(super) type Elf64 = elf::FileHeader64<Endianness>;
@@ -252,7 +256,17 @@ impl ElfFile {
         if compressed.uncompressed_size > LARGEST_SECTION {
             return Err(corrupt("a section is larger than 2 GiB"));
         }
-        Ok(compressed.decompress().map_err(corrupt)?.into_owned())
+        let is_worth_keeping = (SMALLEST_CACHED..=cache::LARGEST_ENTRY).contains(&compressed.uncompressed_size);
+        let cached = (is_worth_keeping && !self.build_id.is_empty()).then(Cache::users).flatten().map(|cache| {
+            let id: String = self.build_id.iter().take(32).map(|byte| format!("{byte:02x}")).collect();
+            (cache, format!("section-{id}-{:x}-{:08x}", bytes.len(), crc32fast::hash(&bytes)))
+        });
+        if let Some(unpacked) = cached.as_ref().and_then(|(cache, key)| cache.get(key)) {
+            return Ok(unpacked);
+        }
+        let unpacked = compressed.decompress().map_err(corrupt)?.into_owned();
+        cached.into_iter().for_each(|(cache, key)| cache.put(&key, &unpacked));
+        Ok(unpacked)
     }
 }
 

@@ -8,7 +8,8 @@ use super::GoTable;
 use super::values::Runs;
 use crate::address::LinkAddress;
 use crate::symbolize::elf::ElfFile;
-use crate::symbolize::{Depth, Frame, Locator, Namer, SearchPath, Storage};
+use crate::symbolize::names::{Namer, Storage};
+use crate::symbolize::{Depth, Frame, Locator, SearchPath};
 
 fn build(directory: &Path, flags: &str) -> PathBuf {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/inlined.go");

@@ -62,6 +62,11 @@ impl JitFunction {
 pub trait JitSource {
     /// The functions that were added since the last call, or the reason why the list can't be used.
     fn read_new(&mut self, process: &mut JitProcess) -> Result<Vec<Arc<JitFunction>>, String>;
+
+    /// Its file, if that has no times, so that only the moment of reading dates an entry.
+    fn undated_file(&self) -> Option<&std::fs::File> {
+        None
+    }
 }
 
 /// The functions that appeared between two reads.

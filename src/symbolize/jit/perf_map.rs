@@ -35,6 +35,10 @@ pub fn open() -> Box<dyn JitSource> {
 }
 
 impl JitSource for PerfMap {
+    fn undated_file(&self) -> Option<&File> {
+        self.open.as_ref().map(|open| &open.file)
+    }
+
     fn read_new(&mut self, process: &mut JitProcess) -> Result<Vec<Arc<JitFunction>>, String> {
         let Some(path) = process.tmp.as_ref().map(|tmp| tmp.join(Path::new(&file_name(process)))) else {
             return Ok(Vec::new());

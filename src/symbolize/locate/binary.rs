@@ -11,7 +11,7 @@ use super::debug_files;
 use super::directory::Directory;
 use super::places::SearchPath;
 use crate::address::LinkAddress;
-use crate::symbolize::elf::{Content, ElfFile, RawSymbols, SymbolTable, corrupt, plt, unpack_mini_debug_info};
+use crate::symbolize::elf::{Content, ElfFile, RawSymbols, Stamp, SymbolTable, corrupt, plt, unpack_mini_debug_info};
 use crate::symbolize::go::GoTable;
 
 const SANITIZERS: [&str; 5] = ["asan", "lsan", "tsan", "msan", "hwasan"];
@@ -30,7 +30,22 @@ pub struct Binary {
     warnings: Mutex<Vec<String>>,
 }
 
+/// Equal for one unchanged file, however often it is opened.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum BinaryId {
+    File(PathBuf, Stamp, u64),
+    /// The address of a binary without a file. It holds only while that is alive.
+    Memory(usize),
+}
+
 impl Binary {
+    pub fn id(&self) -> BinaryId {
+        match self.file.content {
+            Content::File { stamp, start, .. } => BinaryId::File(self.path.clone(), stamp, start),
+            Content::Memory(_) => BinaryId::Memory(std::ptr::from_ref(self).addr()),
+        }
+    }
+
     pub(super) fn new(
         path: PathBuf,
         file: ElfFile,

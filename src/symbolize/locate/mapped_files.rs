@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -36,7 +36,7 @@ pub struct Locator {
     roots: Vec<(RootId, Arc<Directory>)>,
     binaries: FxHashMap<(PathBuf, Stamp), Arc<Binary>>,
     /// The latest binaries of each identity and path. Only an archive has more than one.
-    latest: FxHashMap<(PathBuf, FileIdentity), Vec<Arc<Binary>>>,
+    latest: FxHashMap<(PathBuf, FileIdentity), Vec<Weak<Binary>>>,
     /// By their paths and the checksums of their code.
     pub(super) unpacked: FxHashMap<(PathBuf, u32), Arc<Binary>>,
     vdsos: FxHashMap<bool, Arc<Binary>>,
@@ -61,7 +61,7 @@ impl Locator {
             .filter(|&path| path != mapped.path && !mapped.path.exists())
             .unwrap_or(&mapped.path);
         let key = (path.to_owned(), mapped.identity.clone());
-        let mut known = self.latest.get(&key).cloned().unwrap_or_default();
+        let mut known: Vec<_> = self.latest.get(&key).into_iter().flatten().filter_map(Weak::upgrade).collect();
         known.retain(|known| known.file.content.is_unchanged());
         // The mapping of an ELF file's data belongs to that file too, unless it holds another ELF file.
         let is_data = |known: &Binary| known.file.content.start() == 0 && mapped.offset.0 == 0;
@@ -75,7 +75,7 @@ impl Locator {
                 Ok(Some(binary)) => {
                     known.retain(|known| !Arc::ptr_eq(known, &binary));
                     known.push(binary.clone());
-                    self.latest.insert(key, known);
+                    self.latest.insert(key, known.iter().map(Arc::downgrade).collect());
                     return Ok(binary);
                 }
                 Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::QuotaExceeded) => {
@@ -86,6 +86,13 @@ impl Locator {
         }
         let whole = known.into_iter().find(|known| known.file.content.start() == 0);
         whole.ok_or_else(|| failure.unwrap_or_else(|| io::Error::other("it was deleted or replaced, or can't be read")))
+    }
+
+    /// Closes the files that nothing else uses.
+    pub fn close_unused(&mut self) {
+        self.binaries.retain(|_, binary| Arc::strong_count(binary) > 1);
+        self.unpacked.retain(|_, binary| Arc::strong_count(binary) > 1);
+        self.latest.retain(|_, binaries| binaries.iter().any(|binary| binary.strong_count() > 0));
     }
 
     /// Opens a file by its path alone, with no mapping to check it against.

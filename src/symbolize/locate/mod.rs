@@ -12,7 +12,7 @@ mod source_file;
 mod startup;
 mod unpacked;
 
-pub use binary::Binary;
+pub use binary::{Binary, BinaryId};
 pub use debug_files::supplement;
 pub use directory::Directory;
 pub use mapped_files::Locator;

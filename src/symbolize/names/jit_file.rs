@@ -26,6 +26,11 @@ impl JitFile {
         self.process.announce_dump(tid, path);
     }
 
+    /// See [`JitSource::undated_file`].
+    pub fn undated_list(&self) -> Option<&std::fs::File> {
+        self.sources.iter().find_map(|source| source.undated_file())
+    }
+
     /// Reads what has been added since the last call. `now` is the clock that samples are stamped with.
     pub fn look(&mut self, now: impl Fn() -> u64) -> Option<JitUpdate> {
         let previous_read = std::mem::replace(&mut self.last_read, now());

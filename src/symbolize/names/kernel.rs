@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 
 use crate::address::RuntimeAddress;
+use crate::host;
+use crate::symbolize::cache::Cache;
 use crate::symbolize::demangle;
 
 /// kallsyms has no sizes. Past this distance, an address is in code that it doesn't list.
@@ -22,16 +24,72 @@ pub struct KernelFunction<'a> {
     pub module: Option<&'a str>,
 }
 
+/// The checksum tells kernels apart even where a container makes up the boot's id.
+fn cache_entry() -> Option<(&'static Cache, String)> {
+    Some((Cache::users()?, format!("kernel-{}-{:08x}", host::boot_id()?, crc32fast::hash(&host::kernel_notes()))))
+}
+
 impl KernelSymbols {
-    /// Read on first use.
-    pub fn shared() -> &'static Self {
-        static SYMBOLS: OnceLock<KernelSymbols> = OnceLock::new();
-        SYMBOLS.get_or_init(|| Self::parse(crate::host::kernel_symbols()))
+    /// Those that hold this address, if any do.
+    pub fn covering(address: u64) -> &'static Self {
+        let spans = |core: &&Self| {
+            core.lines.first().zip(core.lines.last()).is_some_and(|(first, last)| (first.0..last.0).contains(&address))
+        };
+        Self::cached_core().filter(spans).unwrap_or_else(Self::all)
     }
 
-    /// Starts reading in the background, since that takes longer than a short program runs.
+    /// The kernel takes tens of milliseconds to list them.
+    fn all() -> &'static Self {
+        static SYMBOLS: OnceLock<KernelSymbols> = OnceLock::new();
+        SYMBOLS.get_or_init(|| {
+            let all = Self::parse(host::kernel_symbols());
+            if let Some(((cache, key), core)) =
+                cache_entry().filter(|_| Self::cached_core().is_none()).zip(all.encode_core())
+            {
+                cache.put(&key, &core);
+            }
+            all
+        })
+    }
+
+    /// The kernel's own code, which unlike its modules stays as it is until the next boot.
+    fn cached_core() -> Option<&'static Self> {
+        static SYMBOLS: OnceLock<Option<KernelSymbols>> = OnceLock::new();
+        SYMBOLS.get_or_init(|| cache_entry().and_then(|(cache, key)| Self::decode(cache.get(&key)?))).as_ref()
+    }
+
+    /// Starts reading in the background, since that can take longer than a short program runs.
     pub fn read_ahead() {
-        let _ = std::thread::Builder::new().name("kallsyms".into()).spawn(Self::shared);
+        let _ =
+            std::thread::Builder::new().name("kallsyms".into()).spawn(|| Self::cached_core().unwrap_or_else(Self::all));
+    }
+
+    fn line(&self, start: usize) -> &str {
+        self.text.get(start..).and_then(|rest| rest.lines().next()).unwrap_or_default()
+    }
+
+    /// The lines from `_stext` to `_etext`, then each one's address and start, and then the length of their text.
+    fn encode_core(&self) -> Option<Vec<u8>> {
+        let address_of = |name| {
+            self.lines.iter().find(|(_, start)| self.line(*start).get(2..) == Some(name)).map(|(address, _)| *address)
+        };
+        let (code, mut text, mut table) = (address_of("_stext")?..=address_of("_etext")?, Vec::new(), Vec::new());
+        for &(address, start) in self.lines.iter().filter(|(address, _)| code.contains(address)) {
+            table.extend([address, text.len() as u64].map(u64::to_le_bytes).as_flattened());
+            text.extend(self.line(start).bytes().chain([b'\n']));
+        }
+        Some([&text[..], &table, &(text.len() as u64).to_le_bytes()].concat())
+    }
+
+    fn decode(mut bytes: Vec<u8>) -> Option<Self> {
+        let (rest, length) = bytes.split_last_chunk()?;
+        let length = usize::try_from(u64::from_le_bytes(*length)).ok()?;
+        let entries = rest.get(length..)?.as_chunks().0.as_chunks().0.iter();
+        let lines = entries
+            .map(|&[address, start]| (u64::from_le_bytes(address), u64::from_le_bytes(start) as usize))
+            .collect();
+        bytes.truncate(length);
+        Some(Self { text: String::from_utf8(bytes).ok()?, lines })
     }
 
     fn parse(text: String) -> Self {
@@ -51,7 +109,7 @@ impl KernelSymbols {
         let at = self.lines[self.lines.partition_point(|(start, _)| *start < address)..]
             .iter()
             .take_while(|(start, _)| *start == address);
-        at.filter_map(|(_, line)| self.text[*line..].lines().next()?.split_once(' ')).any(|(_, own)| own == name)
+        at.filter_map(|(_, line)| self.line(*line).split_once(' ')).any(|(_, own)| own == name)
     }
 
     pub fn is_hidden(&self) -> bool {
@@ -63,8 +121,8 @@ impl KernelSymbols {
     pub fn drop_stale_links(stack: &mut Vec<RuntimeAddress>) {
         if cfg!(target_arch = "powerpc64") {
             stack.dedup_by(|link, inner| {
-                let function = Self::shared().function(link.0.wrapping_sub(1));
-                function.is_some() && function == Self::shared().function(inner.0)
+                let function = Self::covering(link.0).function(link.0.wrapping_sub(1));
+                function.is_some() && function == Self::covering(inner.0).function(inner.0)
             });
         }
     }
@@ -76,7 +134,7 @@ impl KernelSymbols {
             .next_back()
             .filter(|aliases| address - aliases[0].0 < LARGEST_FUNCTION)?;
         let functions = aliases.iter().filter_map(|(_, line)| {
-            let (kind, rest) = self.text[*line..].lines().next()?.split_once(' ')?;
+            let (kind, rest) = self.line(*line).split_once(' ')?;
             let (name, module) = rest.split_once('\t').map_or((rest, None), |(name, module)| (name, Some(module)));
             // On big-endian POWER, the plain name is that of the function's descriptor.
             let name = name.strip_prefix('.').filter(|_| cfg!(target_endian = "big")).unwrap_or(name);
@@ -105,6 +163,9 @@ mod tests {
         );
         assert_eq!(symbols.function(0x9001), Some(KernelFunction { name: "mount", module: Some("[ext4]") }));
         assert_eq!(name(0x900_0000), None);
+        let core = KernelSymbols::decode(symbols.encode_core().unwrap()).unwrap();
+        assert!((0xff0..0x1210).all(|address| core.function(address) == symbols.function(address)));
+        assert_eq!(core.lines.len(), 4);
     }
 
     #[test]

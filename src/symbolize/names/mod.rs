@@ -14,7 +14,7 @@ mod tests;
 
 pub use jit_file::JitFile;
 pub use kernel::KernelSymbols;
-pub use namer::{Depth, Namer, Storage};
+pub use namer::{Depth, Namer, OwnedNamer, Storage};
 
 use std::sync::Arc;
 

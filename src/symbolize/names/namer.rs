@@ -50,3 +50,23 @@ impl<'a> Namer<'a> {
         answers.find(|frames| !frames.is_empty()).unwrap_or_default()
     }
 }
+
+self_cell::self_cell!(
+    /// A namer with its own storage, which is freed with it.
+    pub struct OwnedNamer {
+        owner: Storage,
+        #[not_covariant]
+        dependent: Namer,
+    }
+);
+
+impl OwnedNamer {
+    pub fn of(binary: Arc<Binary>, depth: Depth) -> Self {
+        Self::new(Storage::default(), |storage| Namer::new(binary, depth, storage))
+    }
+
+    /// See [`Namer::frames`].
+    pub fn frames(&mut self, address: LinkAddress, unwind_range: Option<&Range<LinkAddress>>) -> Vec<Frame> {
+        self.with_dependent_mut(|_, namer| namer.frames(address, unwind_range))
+    }
+}
