@@ -212,7 +212,7 @@ impl Processes {
 
     pub fn mapped_images(&self) -> FxHashSet<usize> {
         let all = self.live.values().chain(self.former.iter().map(|(_, process)| process));
-        all.flat_map(|process| process.space.images()).collect()
+        all.flat_map(|process| process.space.images().chain(process.executable)).collect()
     }
 
     /// For a new profile of the same processes.

@@ -20,6 +20,24 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    pub(super) fn begins(&self) -> Duration {
+        self.delay.unwrap_or_default()
+    }
+
+    pub(super) fn ends(&self) -> Duration {
+        self.duration.map_or(Duration::MAX, |duration| self.begins().saturating_add(duration))
+    }
+
+    /// Rotations stay on their grid, and none comes so close to the end that it would leave a sliver.
+    pub(super) fn rotation_after(&self, time: Duration) -> Duration {
+        let due = |interval: Duration| {
+            let passed = time.saturating_sub(self.begins()).div_duration_f64(interval).floor();
+            let due = self.begins().saturating_add(interval.mul_f64(passed + 1.0));
+            Some(due).filter(|due| due.saturating_add(interval / 10) < self.ends())
+        };
+        self.rotation.and_then(due).unwrap_or(Duration::MAX)
+    }
+
     pub fn samples_from_exec(&self) -> bool {
         self.delay.is_none() && !self.paused
     }

@@ -1,5 +1,7 @@
 //! The loop that drains the rings and serves the tracer until the recording is over.
 
+mod sources;
+
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -7,11 +9,11 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::batching::Batching;
 use super::cycles::CycleCounters;
-use super::observer::{Backlog, Observer, Outcome, Schedule, Status};
+use super::observer::{Observer, Outcome, Schedule, Status};
 use super::plan::Plan;
 use super::regions::Regions;
 use super::ring::{Corrections, Rings};
-use super::stream::{Body, Hint, Order, Record, Task, Totals, Way, now};
+use super::stream::{Hint, Order, Record, Task, now};
 use super::target::{CpuTime, LaunchError, Processes, Reaper, Requests, Scope, Signals, Target, Waited};
 use super::trace::{CallCounter, Pacing, Tracer};
 use super::wall::Watcher;
@@ -152,21 +154,10 @@ impl<'a, O: Observer> Session<'a, O> {
 
     fn run(mut self, schedule: Schedule) -> Outcome {
         let (started, scope) = (Instant::now(), &self.plan.watch.scope);
-        let begins = schedule.delay.unwrap_or_default();
-        let ends = schedule.duration.map_or(Duration::MAX, |duration| begins.saturating_add(duration));
+        let (begins, ends) = (schedule.begins(), schedule.ends());
         let (mut paused, mut sampling) = (schedule.paused, schedule.samples_from_exec());
         let (mut sampled, mut lingering, mut totals_due) = (sampling, false, TOTALS_INTERVAL);
-        // Rotations stay on their grid, and none comes so close to the end that it would leave a sliver.
-        let rotation_after = |time: Duration| {
-            let due = |interval: Duration| {
-                let due = begins.saturating_add(
-                    interval.mul_f64(time.saturating_sub(begins).div_duration_f64(interval).floor() + 1.0),
-                );
-                Some(due).filter(|due| due.saturating_add(interval / 10) < ends)
-            };
-            schedule.rotation.and_then(due).unwrap_or(Duration::MAX)
-        };
-        let mut rotation_due = rotation_after(Duration::ZERO);
+        let mut rotation_due = schedule.rotation_after(Duration::ZERO);
         let is_all_gone = loop {
             let elapsed = started.elapsed();
             let turn =
@@ -203,7 +194,7 @@ impl<'a, O: Observer> Session<'a, O> {
                 self.observer.status(if paused { Status::Paused } else { Status::Resumed });
             }
             if elapsed >= rotation_due {
-                rotation_due = rotation_after(elapsed + Duration::from_micros(1));
+                rotation_due = schedule.rotation_after(elapsed + Duration::from_micros(1));
                 self.rotate(sampling);
             }
             if elapsed >= totals_due {
@@ -337,105 +328,6 @@ impl<'a, O: Observer> Session<'a, O> {
         }
         if let Some(tracer) = &mut self.tracer {
             tracer.take_status(waited.id, waited.status);
-        }
-    }
-
-    fn set_sampling(&mut self, is_sampling: bool) {
-        self.cpu_time.look(&self.plan.watch.scope, self.processes.alive(), is_sampling);
-        let (tasks, since) = (self.watcher.as_ref().filter(|_| is_sampling).map(|_| self.sampled_tasks()), now());
-        if let Some(rings) = &self.rings {
-            rings.set_sampling(is_sampling);
-        }
-        if let Some(watcher) = &mut self.watcher {
-            self.order.extend(tasks.map(|tasks| watcher.start(since, tasks)).unwrap_or_else(|| watcher.stop()));
-            self.until_next_look = Duration::ZERO;
-        }
-        if let Some(cycles) = &self.cycles {
-            cycles.set_counting(is_sampling);
-        }
-        if let Some(tracer) = &mut self.tracer {
-            tracer.set_sampling(is_sampling);
-            self.until_next_look = Duration::ZERO;
-        }
-    }
-
-    fn rotate(&mut self, is_sampling: bool) {
-        // The waits that go on are ended in this profile, and sampled anew for the next.
-        let restarts = is_sampling && self.plan.is_wall();
-        if restarts {
-            self.set_sampling(false);
-        }
-        self.push_totals();
-        self.order.push(Record { time: now(), body: Body::Rotate });
-        if restarts {
-            self.set_sampling(true);
-        }
-    }
-
-    fn sampled_tasks(&self) -> Vec<Task> {
-        match &self.plan.watch.scope {
-            scope @ Scope::Tasks { threads, .. } if !threads.is_empty() => {
-                let task = |(tid, _)| Some(Task { pid: host::process_of(tid)?, tid });
-                scope.sampled_threads().into_iter().filter_map(task).collect()
-            }
-            _ => self
-                .processes
-                .alive()
-                .flat_map(|pid| host::threads(pid).into_iter().map(move |tid| Task { pid, tid }))
-                .collect(),
-        }
-    }
-
-    fn push_totals(&mut self) {
-        let mut totals: Vec<_> = match (&self.tracer, &self.rings) {
-            (Some(tracer), _) if !self.plan.uses_rings() => {
-                let via = if self.plan.pacing == Some(Pacing::Signal) { Way::Signal } else { Way::Timer };
-                tracer.counts().into_iter().map(|count| Totals { count, via: vec![via], ..Totals::default() }).collect()
-            }
-            (tracer, rings) => {
-                let has_handed_over = tracer.as_ref().is_some_and(Tracer::has_handed_over);
-                let via: Vec<_> = [Way::Ring].into_iter().chain(has_handed_over.then_some(Way::Signal)).collect();
-                rings.iter().flat_map(Rings::totals).map(|totals| Totals { via: via.clone(), ..totals }).collect()
-            }
-        };
-        if let Some((cycles, overall)) = self.cycles.as_mut().map(CycleCounters::take) {
-            self.order.push(Record { time: now(), body: Body::Cycles(cycles) });
-            totals.push(Totals { via: totals.first().map_or(Vec::new(), |clock| clock.via.clone()), ..overall });
-        }
-        totals.extend(self.tracer.iter().filter_map(Tracer::calls).flat_map(CallCounter::totals));
-        self.order.push(Record { time: now(), body: Body::Totals(totals) });
-    }
-
-    /// Takes in what the rings and the tracer have.
-    fn gather(&mut self) {
-        let backlog = self.observer.backlog();
-        let traced =
-            self.tracer.as_mut().map(|tracer| tracer.take_records(backlog >= Backlog::Large)).unwrap_or_default();
-        let drain =
-            |rings: &mut Rings| rings.drain(backlog < Backlog::Full, &self.corrections.lasting_handovers(&traced));
-        let mut records = self.rings.as_mut().map(drain).unwrap_or_default();
-        records.extend(traced);
-        if let Some(watcher) = &mut self.watcher {
-            watcher.observe(&mut records);
-        }
-        self.order.extend(records);
-    }
-
-    /// Passes on all records up to `moment`.
-    fn deliver(&mut self, moment: u64) {
-        self.gather();
-        self.order.extend(self.watcher.as_mut().map(Watcher::conclude).unwrap_or_default());
-        let mut records = self.corrections.apply(self.order.release_until(moment));
-        if let Some(regions) = &mut self.regions {
-            regions.follow(&mut records, moment);
-        }
-        self.batching.note_batch(&records);
-        if !records.is_empty() {
-            self.observer.records(self.processes.follow(records));
-        }
-        // Exact events skip no sample, so the traced threads wait for the unwinder.
-        while self.observer.backlog() == Backlog::Full && self.tracer.as_ref().is_some_and(Tracer::has_exact_counters) {
-            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
