@@ -1,8 +1,11 @@
 //! How much each way of sampling slows a busy program, and ones that a tracer must often stop, at the default rate, as a ratio to a plain run.
 
 mod support;
+#[path = "support/ways.rs"]
+mod ways;
 
 use support::{Scratch, spread};
+use ways::WAYS;
 
 /// Each with its number of rounds.
 const TARGETS: [(&str, usize); 5] = [
@@ -11,12 +14,6 @@ const TARGETS: [(&str, usize); 5] = [
     ("stops processes 200", 5),
     ("stops threads 300", 5),
     ("stops threads 3000", 3),
-];
-const WAYS: [(&str, &str); 4] = [
-    ("mmap", "\"$PMCPROF\" run --via mmap"),
-    ("signal", "\"$PMCPROF\" run --via signal"),
-    ("timer", "./forbid perf \"$PMCPROF\" run"),
-    ("wall", "\"$PMCPROF\" run --wall"),
 ];
 
 fn main() {
