@@ -1,11 +1,12 @@
 //! Lists the named events of this machine, from the kernel, sysfs, event tables and libpfm4.
 
 use super::lookup::without_pmu;
+use super::names::simplified;
 use super::pfm::{self, HOW_TO_INSTALL, Libpfm};
 use super::resolve::raw_code;
 use super::sysfs::{Pmu, Sysfs};
 use super::tables::Tables;
-use super::{Levels, TYPE_CACHE, TYPE_SOFTWARE, folded, generic, nearest};
+use super::{Levels, TYPE_CACHE, TYPE_SOFTWARE, generic, nearest};
 
 pub const TRACEPOINTS: &str = "tracepoint";
 
@@ -181,7 +182,6 @@ pub fn search(events: Vec<ListedEvent>, pattern: &str) -> Vec<ListedEvent> {
     let code = raw_code(pattern).or_else(|| raw_code(&format!("r{}", pattern.to_lowercase().strip_prefix("0x")?)));
     // `read` and `red` are words, though they look like codes.
     let code = code.filter(|_| pattern.contains(|c: char| c.is_ascii_digit()));
-    let simplified = |text: &str| folded(text).replace(':', ".");
     let pieces: Vec<_> = simplified(pattern).split('*').map(str::to_owned).collect();
     let has_pattern = |text: &str| {
         let text = simplified(text);

@@ -1,9 +1,10 @@
 //! Finds a listed event by its name or its code.
 
 use super::catalogue::{self, TRACEPOINTS, config_of};
+use super::names::simplified;
 use super::parse::malformed;
 use super::pfm::Libpfm;
-use super::{Event, EventError, ListedEvent, Parser, folded, generic, list_events, nearest};
+use super::{Event, EventError, ListedEvent, Parser, generic, list_events, nearest};
 
 /// The named events of this machine, or of one PMU.
 ///
@@ -52,7 +53,6 @@ impl Catalogue {
     /// The entry for a name such as `cycles` or `l1d.replacement`, without modifiers. Letter case doesn't matter, and
     /// the PMU may be left out.
     pub fn find(&self, name: &str) -> Result<Found, EventError> {
-        let simplified = |name: &str| folded(name).replace(':', ".");
         let usual = generic::find(name).and_then(|generic| generic::name_of(&generic.encoding));
         let wanted = simplified(usual.as_deref().unwrap_or(name));
         let find = |is_wanted: &dyn Fn(&str, &str) -> bool| {

@@ -5,6 +5,11 @@ pub fn folded(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('_', "-")
 }
 
+/// The same for a name without modifiers, whose mask may follow a colon or a dot.
+pub fn simplified(name: &str) -> String {
+    folded(name).replace(':', ".")
+}
+
 /// The position of `wanted` among `names`, or of the only name that is `wanted` with modifiers.
 pub fn position_of<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
     let loose = folded(wanted);
@@ -19,7 +24,6 @@ pub fn position_of<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &st
 
 /// Up to three of `candidates` that `typed` may have meant.
 pub fn nearest(typed: &str, candidates: impl Iterator<Item = String>) -> Vec<String> {
-    let simplified = |name: &str| folded(name).replace(':', ".");
     let typed = simplified(typed);
     let similarity = |name: &str| strsim::normalized_damerau_levenshtein(&typed, &simplified(name));
     let mut scored: Vec<_> =

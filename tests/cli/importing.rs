@@ -103,6 +103,11 @@ fn a_damaged_or_unknown_file_is_refused_with_its_cause() {
     assert_refused(&scratch, "pmcprof report group.data -o group.data", "would be overwritten");
     assert_refused(&scratch, "pmcprof import stacks.txt -o ./stacks.txt", "a file of its own");
 
+    let mut overflowing = PerfFile::new(false);
+    [1000, 2000].into_iter().for_each(|time| overflowing.sample(time, 1 << 63, &[0x1000]));
+    fs::write(scratch.path("overflowing"), overflowing.bytes).unwrap();
+    assert_refused(&scratch, "pmcprof report overflowing", "is damaged");
+
     let mut bomb = PerfFile::new(false);
     let packed = zstd::encode_all(std::io::Read::take(std::io::repeat(0), 1 << 30), 1).unwrap();
     bomb.record(81, 0, &packed);

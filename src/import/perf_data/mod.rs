@@ -211,6 +211,8 @@ impl Conversion {
             ),
             0 if self.unreadable > 0 || layout.is_cut_short => bail!(DAMAGED),
             0 => bail!("this perf.data file has no samples; record for longer, or another event"),
+            // No counter gets that far.
+            _ if self.accounts.iter().any(|account| account.weight == u64::MAX) => bail!(DAMAGED),
             _ => {}
         }
         let kept: Vec<_> = self.accounts.iter().map(|account| account.samples > 0).collect();

@@ -89,7 +89,7 @@ pub struct Unseen {
 
 impl Unseen {
     pub fn add(&mut self, weight: u64, unseen: Option<ThreadState>) {
-        self.all += weight;
+        self.all = self.all.saturating_add(weight);
         match unseen {
             Some(ThreadState::Running) => self.in_kernel += weight,
             Some(_) => self.off_cpu += weight,
