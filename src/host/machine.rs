@@ -55,6 +55,12 @@ pub fn kernel_symbols() -> String {
     fs::read_to_string(path("proc/kallsyms")).unwrap_or_default()
 }
 
+/// The first lines of those, which take no time to list.
+pub fn first_kernel_symbols() -> String {
+    let start = File::open(path("proc/kallsyms")).map(|file| io::Read::take(file, 4096));
+    start.and_then(io::read_to_string).unwrap_or_default()
+}
+
 /// Where the kernel describes its PMUs and tracepoints.
 pub fn sysfs() -> PathBuf {
     path("sys")

@@ -55,7 +55,12 @@ impl KernelSymbols {
     /// The kernel's own code, which unlike its modules stays as it is until the next boot.
     fn cached_core() -> Option<&'static Self> {
         static SYMBOLS: OnceLock<Option<KernelSymbols>> = OnceLock::new();
-        SYMBOLS.get_or_init(|| cache_entry().and_then(|(cache, key)| Self::decode(cache.get(&key)?))).as_ref()
+        let read = || {
+            // What the kernel hides now isn't told from an earlier run.
+            let (cache, key) = cache_entry().filter(|_| !Self::parse(host::first_kernel_symbols()).is_hidden())?;
+            Self::decode(cache.get(&key)?)
+        };
+        SYMBOLS.get_or_init(read).as_ref()
     }
 
     /// Starts reading in the background, since that can take longer than a short program runs.
