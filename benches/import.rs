@@ -7,7 +7,7 @@ use std::time::Instant;
 
 fn main() {
     let scratch = support::Scratch::after(
-        "perf record -q -N -e cpu-clock --call-graph dwarf g++ -O2 -c $FIXTURES/../../benches/workloads/parser.cpp",
+        "perf record -q -N -o perf.data -e cpu-clock --call-graph dwarf g++ -O2 -c $FIXTURES/../../benches/workloads/parser.cpp",
     );
     let seconds = |script| {
         let started = Instant::now();

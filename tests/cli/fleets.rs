@@ -9,11 +9,12 @@ use crate::server::{SILENT, Server};
 const RUN: &str = "pmcprof run -e page-faults:u -c 10 --rotate 100ms";
 
 fn files(scratch: &Scratch) -> Vec<String> {
-    scratch.sh("ls pmcprof.*Z.out").stdout.lines().map(Into::into).collect()
+    scratch.try_sh("ls pmcprof.*Z.out").stdout.lines().map(Into::into).collect()
 }
 
 /// Has `ranks.c` touch its pages in each of this many profiles.
 fn work_in_profiles(scratch: &Scratch, recording: &mut Running, count: usize) {
+    eventually("the first profile", || !files(scratch).is_empty());
     for _ in 0..count {
         assert_eq!(recording.line(), "done");
         let newest = files(scratch).pop();
