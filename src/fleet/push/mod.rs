@@ -73,6 +73,12 @@ impl State {
         let Some(upload) = self.waiting.remove(index) else { return };
         [&mut self.all, &mut self.outage].into_iter().for_each(|account| account.drop_stretch(&upload.seconds));
     }
+
+    fn drop_all(&mut self) {
+        while !self.waiting.is_empty() {
+            self.drop_at(0);
+        }
+    }
 }
 
 struct Shared {
@@ -121,9 +127,7 @@ impl Pusher {
         self.0.changed.notify_all();
         let waited = self.0.changed.wait_timeout_while(self.0.lock(), LAST_PATIENCE, |state| !state.waiting.is_empty());
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        while !state.waiting.is_empty() {
-            state.drop_at(0);
-        }
+        state.drop_all();
         state.all.clone()
     }
 }
@@ -146,8 +150,7 @@ impl Shared {
             if self.lock().is_ending {
                 last_tries += 1;
                 if last_tries == LAST_TRIES {
-                    let mut state = self.lock();
-                    (0..state.waiting.len()).for_each(|_| state.drop_at(0));
+                    self.lock().drop_all();
                     return self.changed.notify_all();
                 }
                 std::thread::sleep(BACK_OFF.start * last_tries);
