@@ -28,7 +28,7 @@ pub fn read_profile(bytes: &[u8]) {
             })
         {
             let one_by_one: Tally = timeline.iter().map(|sample| profile.tally_of(sample)).sum();
-            assert_eq!(profile.tallies.values().copied().sum::<Tally>().samples, one_by_one.samples);
+            assert_eq!(profile.tallies.iter().map(|&(_, tally)| tally).sum::<Tally>().samples, one_by_one.samples);
             profile.timeline = timeline;
             report(&profile, bytes.len());
             let mut reshaped = profile.clone();

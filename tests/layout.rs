@@ -39,7 +39,7 @@ const PARTS: &[(&str, &str)] = &[
     ("symbolize::demangle", "symbolize::frame"),
     ("symbolize::elf", "address profile symbolize::cache symbolize::demangle symbolize::frame"),
     ("symbolize::go", "address profile symbolize::elf"),
-    ("symbolize::locate", "address host sampler::stream symbolize::elf symbolize::go"),
+    ("symbolize::locate", "address host sampler::stream symbolize::cache symbolize::elf symbolize::go"),
     ("symbolize::dwarf", "address profile symbolize::elf symbolize::locate"),
     ("symbolize::jit", "address host profile symbolize::elf symbolize::locate"),
     (

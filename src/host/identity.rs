@@ -74,6 +74,12 @@ pub fn highest_hertz() -> Option<u64> {
     super::online_cpus().ok()?.into_iter().filter_map(kilohertz).max().map(|most: u64| most.saturating_mul(1000))
 }
 
+/// The file that this process runs, even if another has taken its name since.
+#[cfg(feature = "cli")]
+pub fn own_executable() -> std::io::Result<std::fs::File> {
+    std::fs::File::open(super::path("proc/self/exe"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::with_fake;

@@ -48,10 +48,12 @@ pub struct Stat {
 
 impl Stat {
     pub(super) fn parse(text: &[u8]) -> Option<Self> {
+        const LAST_FIELD: usize = 39;
         const EXITING: u64 = 4;
         const FORKED_WITHOUT_EXEC: u64 = 0x40;
         let (open, close) = (text.iter().position(|&byte| byte == b'(')?, text.iter().rposition(|&byte| byte == b')')?);
-        let fields: Vec<_> = str::from_utf8(&text[close + 1..]).ok()?.split_ascii_whitespace().collect();
+        let mut fields = Vec::with_capacity(LAST_FIELD);
+        fields.extend(str::from_utf8(&text[close + 1..]).ok()?.split_ascii_whitespace().take(LAST_FIELD));
         // Numbered as in proc(5).
         let field = |number: usize| fields.get(number - 3).and_then(|field| field.parse::<u64>().ok()).unwrap_or(0);
         let time = |number| Duration::from_nanos(field(number).saturating_mul(NANOSECONDS_PER_TICK));

@@ -56,7 +56,7 @@ struct Input {
 }
 
 pub enum Opened {
-    Own(Box<dyn Read>),
+    Own(Box<dyn Read + Send>),
     /// With the size of the file that they came from.
     Imported(Vec<Chunk>, u64),
 }

@@ -3,6 +3,7 @@
 use super::chunk::{Chunk, Frame, Function, Header, Note, Sample, SourceStamp, Thread};
 use super::event::{EventInfo, EventKind, Totals, Via};
 use super::ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, RunId, StackId, ThreadId};
+use super::packed::PackedSamples;
 use super::wire::{self, NoteKind};
 
 /// Each value as its difference from the one before.
@@ -14,9 +15,11 @@ fn steps(values: impl Iterator<Item = u64>) -> Vec<i64> {
 
 /// Undoes [`steps`].
 fn sums(steps: Vec<i64>) -> impl Iterator<Item = u64> {
-    steps.into_iter().scan(0_u64, |sum, step| {
-        *sum = sum.wrapping_add_signed(step);
-        Some(*sum)
+    // Unlike `scan`, `map` knows its length, so that collecting allocates once.
+    let mut sum = 0_u64;
+    steps.into_iter().map(move |step| {
+        sum = sum.wrapping_add_signed(step);
+        sum
     })
 }
 
@@ -73,7 +76,7 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
             .map(|&(LocationId(location), reason)| wire::Cut { location, reason: reason.into() })
             .collect(),
         label_sets: chunk.label_sets.clone(),
-        samples: Some(wire::Samples {
+        samples: Some(PackedSamples(wire::Samples {
             microseconds_step: steps(samples.iter().map(|sample| sample.microseconds)),
             event: column(|sample| sample.event.0),
             thread: column(|sample| sample.thread.0),
@@ -82,7 +85,7 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
             weight: samples.iter().map(|sample| sample.weight).collect(),
             label_set: if has_labels { column(|sample| sample.labels.0) } else { Vec::new() },
             holder: if has_holders { column(|sample| sample.holder.0) } else { Vec::new() },
-        }),
+        })),
         totals: chunk.totals.iter().cloned().map(totals).collect(),
         notes: chunk.notes.iter().map(|note| note.text.clone()).collect(),
         note_kinds: chunk.notes.iter().map(|note| note.kind.into()).collect(),
@@ -95,7 +98,7 @@ pub fn encode(chunk: &Chunk) -> wire::Chunk {
 pub fn decode(chunk: wire::Chunk) -> Option<Chunk> {
     let (locations, names) = (chunk.locations.unwrap_or_default(), chunk.names.unwrap_or_default());
     let (stacks, samples) = (chunk.stacks.unwrap_or_default(), chunk.samples.unwrap_or_default());
-    let wire::Samples { microseconds_step, event, thread, cpu, stack, weight, label_set, holder } = samples;
+    let wire::Samples { microseconds_step, event, thread, cpu, stack, weight, label_set, holder } = samples.0;
     let frame_count = names.frame_count.iter().map(|&count| count as usize).sum();
     let [labelled, held] =
         [&label_set, &holder].map(|column| if column.is_empty() { weight.len() } else { column.len() });

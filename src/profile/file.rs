@@ -1,21 +1,24 @@
 //! The container: a magic number, a version, then checksummed pieces of one zstd stream.
 
 use std::io::{self, Read, Write};
+use std::ops::ControlFlow;
 
 use prost::Message;
-use zstd::stream::raw::{DParameter, Decoder, InBuffer, Operation, OutBuffer};
+use zstd::stream::raw::{CParameter, DParameter, Decoder, InBuffer, Operation, OutBuffer};
 use zstd::stream::write::Encoder;
 
 use super::chunk::{Chunk, Header, Sample};
 use super::flatten::Flattener;
 use super::limits::{Budget, Excess, LARGEST_CHUNK};
 use super::model::Profile;
-use super::{encoding, wire};
+use super::{encoding, read_ahead, wire};
 
 const MAGIC: &[u8; 8] = b"PMCPROF\n";
 const VERSION: u32 = 1;
 const LARGEST_WINDOW_LOG: u32 = 23;
 const COMPRESSION_LEVEL: i32 = 6;
+/// The level's own table takes two milliseconds to clear, and finds little more.
+const HASH_LOG: u32 = 16;
 
 pub struct Writer<W> {
     output: W,
@@ -26,7 +29,9 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     pub fn new(mut output: W) -> io::Result<Self> {
         output.write_all(&[MAGIC.as_slice(), &VERSION.to_le_bytes()].concat())?;
-        Ok(Self { output, encoder: Encoder::new(Vec::new(), COMPRESSION_LEVEL)? })
+        let mut encoder = Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
+        encoder.set_parameter(CParameter::HashLog(HASH_LOG))?;
+        Ok(Self { output, encoder })
     }
 
     pub fn output(&self) -> &W {
@@ -71,47 +76,74 @@ pub enum Completeness {
 /// Reads up to the end or to the first damage. See [`Profile::add`] for `select`.
 /// A `flattener` is for a report that needs no call tree.
 pub fn read(
-    mut input: impl Read,
+    mut input: impl Read + Send,
     mut flattener: Option<Flattener>,
     mut select: impl FnMut(Sample, &Profile) -> Option<Sample>,
 ) -> Result<(Profile, Completeness), ReadError> {
     let start = read_up_to(&mut input, MAGIC.len() + 4)?;
     check_start(&start)?;
-    let mut offset = start.len() as u64;
-    let mut decoder = decoder()?;
+    let (mut offset, mut decoder) = (start.len() as u64, decoder()?);
     let (mut profile, mut budget) = (Profile::default(), Budget::default());
-    let completeness = loop {
-        let framing = read_up_to(&mut input, 8)?;
-        let (&[length, checksum], _) = framing.as_chunks() else {
-            break match (framing.is_empty(), &profile.end) {
-                (true, Some(_)) => Completeness::Whole,
-                (true, None) => Completeness::Unfinished,
-                (false, _) => Completeness::DamagedAt(offset),
-            };
-        };
-        let length = u32::from_le_bytes(length) as usize;
-        let packed = read_up_to(&mut input, length.min(LARGEST_CHUNK))?;
-        let is_intact =
-            length != 0 && packed.len() == length && crc32fast::hash(&packed) == u32::from_le_bytes(checksum);
-        let Some((chunk, unpacked)) = is_intact.then(|| unpack(&mut decoder, &packed)).flatten() else {
-            break Completeness::DamagedAt(offset);
-        };
-        let end = offset + (framing.len() + length) as u64;
-        budget.spend(end, unpacked, &chunk, profile.tallies.len())?;
+    let mut has_ended = false;
+    let pieces = std::iter::from_fn(|| {
+        let piece = (!has_ended).then(|| read_piece(&mut input, &mut decoder).transpose()).flatten();
+        has_ended = !matches!(piece, Some(Ok(Piece::Intact { .. })));
+        piece
+    });
+    // Gives whether the piece was sound.
+    let mut add = |piece: io::Result<Piece>| -> Result<bool, ReadError> {
+        let Piece::Intact { chunk, stored, unpacked } = piece? else { return Ok(false) };
+        budget.spend(offset + stored, unpacked, &chunk, profile.tallies.len())?;
         let chunk = match &mut flattener {
-            Some(flattener) => flattener.apply(chunk),
-            None => Some(chunk),
+            Some(flattener) => flattener.apply(*chunk),
+            None => Some(*chunk),
         };
-        if chunk.is_none_or(|chunk| profile.add(chunk, &mut select).is_err()) {
-            break Completeness::DamagedAt(offset);
-        }
-        offset = end;
+        let is_added = chunk.is_some_and(|chunk| profile.add(chunk, &mut select).is_ok());
+        offset += if is_added { stored } else { 0 };
+        Ok(is_added)
+    };
+    let take = |piece| match add(piece) {
+        Ok(true) => ControlFlow::Continue(()),
+        failed => ControlFlow::Break(failed),
+    };
+    let bytes_of = |piece: &io::Result<Piece>| match piece {
+        Ok(Piece::Intact { unpacked, .. }) => size_of::<Chunk>() + unpacked,
+        _ => 0,
+    };
+    let completeness = match read_ahead::for_each(pieces, bytes_of, take) {
+        ControlFlow::Break(failed) => failed.map(|_| Completeness::DamagedAt(offset))?,
+        ControlFlow::Continue(()) if profile.end.is_some() => Completeness::Whole,
+        ControlFlow::Continue(()) => Completeness::Unfinished,
     };
     if profile.header.events.is_empty() {
         return Err(ReadError::Damaged);
     }
     profile.finish();
     Ok((profile, completeness))
+}
+
+enum Piece {
+    /// With its size in the file, and that of its message.
+    Intact {
+        chunk: Box<Chunk>,
+        stored: u64,
+        unpacked: usize,
+    },
+    Damaged,
+}
+
+/// `None` at the end of the file.
+fn read_piece(input: &mut impl Read, decoder: &mut Decoder<'_>) -> io::Result<Option<Piece>> {
+    let framing = read_up_to(input, 8)?;
+    let (&[length, checksum], _) = framing.as_chunks() else {
+        return Ok((!framing.is_empty()).then_some(Piece::Damaged));
+    };
+    let length = u32::from_le_bytes(length) as usize;
+    let packed = read_up_to(input, length.min(LARGEST_CHUNK))?;
+    let is_intact = length != 0 && packed.len() == length && crc32fast::hash(&packed) == u32::from_le_bytes(checksum);
+    let stored = (framing.len() + length) as u64;
+    let intact = |(chunk, unpacked)| Piece::Intact { chunk: Box::new(chunk), stored, unpacked };
+    Ok(Some(is_intact.then(|| unpack(decoder, &packed)).flatten().map_or(Piece::Damaged, intact)))
 }
 
 /// Like [`read`], for chunks that were made from a file of this size.
@@ -147,7 +179,7 @@ pub fn is_profile(mut input: impl Read) -> bool {
 }
 
 fn read_up_to(input: &mut impl Read, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(length);
     input.take(length as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -2,7 +2,8 @@
 
 use super::chunk::{Chunk, Frame, Function, SourceStamp, Thread};
 use super::ids::FileId;
-use super::model::{Stack, Tally, TallyKey};
+use super::model::Stack;
+use super::tally::{Tally, TallyKey};
 use super::wire::{Label, LabelSet, Module, Run};
 
 /// Both before and after decompression.

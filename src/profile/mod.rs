@@ -5,19 +5,24 @@
 mod builder;
 pub mod chunk;
 mod encoding;
+mod entry_index;
 mod event;
 mod file;
 mod flatten;
 pub mod folded_names;
 mod ids;
+mod installed;
 pub mod limits;
 mod matching;
 mod model;
 pub mod name_parts;
+mod packed;
+mod read_ahead;
 pub mod regions;
 mod restack;
 pub mod search;
 mod sum;
+mod tally;
 #[cfg(test)]
 pub mod tests;
 mod validate;
@@ -26,13 +31,16 @@ pub mod wire;
 
 pub use builder::{Builder, NamedFrame};
 pub use chunk::{Chunk, Frame, Header, Note, Sample, SourceStamp, Thread};
+pub use entry_index::EntryIndex;
 pub use event::{EventInfo, EventKind, Quantity, Totals, Unit, Via};
 pub use file::{Completeness, Writer, assemble, is_profile, read, read_header};
 pub use flatten::Flattener;
 pub use ids::{EventId, FileId, FunctionId, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
+pub use installed::is_installed;
 pub use matching::programs_by_weight;
-pub use model::{EventSummary, Profile, Tally, TallyKey};
+pub use model::{EventSummary, Profile};
 pub use sum::{Purpose, Sum};
+pub use tally::{Tally, TallyKey};
 pub use wire::{CutReason, End, Import, Module, ModuleKind, NoteKind, Origin, Run};
 
 use std::borrow::Cow;

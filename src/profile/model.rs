@@ -1,12 +1,13 @@
 //! A profile in memory. Every id in it has been validated, so indexing with one can't fail.
 
-use std::ops::{AddAssign, Range};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::chunk::{Frame, Function, Header, Note, Sample, SourceStamp, Thread};
 use super::event::{EventInfo, EventKind, Totals};
 use super::ids::{EventId, FileId, FunctionId, Id, LabelSetId, LocationId, ModuleId, RunId, StackId, Table, ThreadId};
+use super::tally::{Tallies, Tally, TallyKey};
 use super::waits::IdlePool;
 use super::wire::{CutReason, End, Import, LabelSet, Module, ModuleKind, Run};
 
@@ -25,56 +26,6 @@ pub struct Stack {
     pub parent: StackId,
     pub location: LocationId,
     pub is_cut: bool,
-}
-
-/// A sum of samples.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
-    pub samples: u64,
-    pub weight: u64,
-    /// For the sampling error, which is larger if the weights are unequal.
-    pub weight_squared: f64,
-}
-
-impl Tally {
-    /// One sample.
-    pub fn of(weight: u64) -> Self {
-        Self { samples: 1, weight, weight_squared: (weight as f64).powi(2) }
-    }
-
-    /// A stretch that was timed. It counts as the samples that would have been taken of it, so that its length doesn't
-    /// pass for sampling error.
-    pub fn timed(weight: u64, period: u64) -> Self {
-        let samples = (weight.saturating_add(period / 2) / period.max(1)).max(1);
-        Self { samples, weight, weight_squared: weight as f64 * weight.min(period) as f64 }
-    }
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.weight = self.weight.saturating_add(other.weight);
-        self.weight_squared += other.weight_squared;
-    }
-}
-
-impl std::iter::Sum for Tally {
-    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        let mut sum = Self::default();
-        tallies.for_each(|tally| sum += tally);
-        sum
-    }
-}
-
-/// What the samples in one tally have in common.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TallyKey {
-    pub event: EventId,
-    pub thread: ThreadId,
-    pub cpu: u32,
-    pub stack: StackId,
-    pub labels: LabelSetId,
-    pub holder: StackId,
 }
 
 /// One event's figures over the whole recording, before any filter.
@@ -110,7 +61,7 @@ pub struct Profile {
     /// A stack comes after its parent.
     pub stacks: Table<StackId, Stack>,
     pub label_sets: Table<LabelSetId, LabelSet>,
-    pub tallies: FxHashMap<TallyKey, Tally>,
+    pub tallies: Tallies,
     /// The tallied samples one by one. It is empty unless the report needs their times.
     pub timeline: Vec<Sample>,
     /// The flags of the filters that were applied to the tallies, if any.
@@ -124,7 +75,7 @@ pub struct Profile {
     /// Which functions are the user's, as judged before the stacks were reshaped.
     pub own_functions: Option<Table<FunctionId, bool>>,
     /// The tallies as they were then.
-    pub(super) unshaped_tallies: Option<FxHashMap<TallyKey, Tally>>,
+    pub(super) unshaped_tallies: Option<Tallies>,
     pub runs: Table<RunId, Run>,
     pub notes: Vec<Note>,
     pub end: Option<End>,
@@ -146,7 +97,7 @@ impl Default for Profile {
             frames: Vec::new(),
             stacks: Table::from_iter([false, true].map(|is_cut| Stack { is_cut, ..Stack::default() })),
             label_sets: Table::from_iter([LabelSet::default()]),
-            tallies: FxHashMap::default(),
+            tallies: Tallies::default(),
             timeline: Vec::new(),
             filtered_by: None,
             time: None,
@@ -197,7 +148,7 @@ impl Profile {
     }
 
     /// The tallies with the stacks that were recorded, even if they have been reshaped since.
-    pub fn recorded_tallies(&self) -> &FxHashMap<TallyKey, Tally> {
+    pub fn recorded_tallies(&self) -> &Tallies {
         self.unshaped_tallies.as_ref().unwrap_or(&self.tallies)
     }
 

@@ -39,8 +39,8 @@ fn outside_brackets(name: &str) -> impl Iterator<Item = usize> {
         let is_outside = (at >= next).then_some(depth == 0)?;
         match operator_length(&name[at..]) {
             Some(length) => next = at + length,
-            None if "<([{".contains(c) => depth += 1,
-            None if ">)]}".contains(c) => depth = depth.saturating_sub(1),
+            None if matches!(c, '<' | '(' | '[' | '{') => depth += 1,
+            None if matches!(c, '>' | ')' | ']' | '}') => depth = depth.saturating_sub(1),
             None => {}
         }
         is_outside.then_some(at)

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::chunk::{Frame, Function};
 use super::ids::{FileId, LocationId, StackId, Table};
-use super::model::{Location, Profile, Stack, Tally, TallyKey};
+use super::model::{Location, Profile, Stack};
+use super::tally::TallyKey;
 use super::wire::{CutReason, Module, ModuleKind};
 
 /// Makes the new entries, each once.
@@ -72,12 +73,7 @@ impl Profile {
             // A holder needn't pass through the root that the waiter does.
             Some(TallyKey { stack, holder: new[key.holder].unwrap_or(key.holder), ..key })
         };
-        let mut tallies: FxHashMap<_, Tally> = FxHashMap::default();
-        for (&key, &tally) in &self.tallies {
-            if let Some(key) = moved(key) {
-                *tallies.entry(key).or_default() += tally;
-            }
-        }
+        let tallies = self.tallies.iter().filter_map(|&(key, tally)| Some((moved(key)?, tally))).collect();
         self.timeline.retain_mut(|sample| {
             moved(sample.key()).map(|key| (sample.stack, sample.holder) = (key.stack, key.holder)).is_some()
         });

@@ -8,7 +8,8 @@ use super::chunk::{Frame, Function, Note, Sample, Thread};
 use super::event::{EventInfo, EventKind};
 use super::ids::{EventId, FileId, FunctionId, Id, LabelSetId, RunId, StackId, Table};
 use super::matching::{CommonNames, common_function_ids, common_module_names};
-use super::model::{EventSummary, Location, Profile, Stack, TallyKey};
+use super::model::{EventSummary, Location, Profile, Stack};
+use super::tally::TallyKey;
 use super::wire::{End, Import, NoteKind, Run};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -255,7 +256,7 @@ impl Profile {
         let thread = |thread: &Thread| Thread { run: shifted(thread.run, self.runs.len()), ..thread.clone() };
         self.threads.extend(part.threads.iter().map(thread));
         self.label_sets.extend(part.label_sets.iter().skip(1).cloned());
-        self.tallies.extend(part.tallies.iter().filter_map(|(&key, &tally)| Some((ids.key(key)?, tally))));
+        self.tallies.extend(part.tallies.iter().filter_map(|&(key, tally)| Some((ids.key(key)?, tally))));
         self.timeline.extend(part.timeline.iter().filter_map(|&sample| {
             let TallyKey { event, thread, stack, labels, holder, .. } = ids.key(sample.key())?;
             Some(Sample { event, thread, stack, labels, holder, ..sample })

@@ -92,11 +92,11 @@ fn equal_labels_share_an_id_and_are_clipped_to_what_readers_accept() {
 #[test]
 fn labels_are_written_only_where_used_and_bad_ones_are_refused() {
     let plain = encoding::encode(&first());
-    assert!(plain.label_sets.is_empty() && plain.samples.as_ref().unwrap().label_set.is_empty());
+    assert!(plain.label_sets.is_empty() && plain.samples.as_ref().unwrap().0.label_set.is_empty());
     let is_accepted = |keys: &[&str], column: &[u32]| {
         let mut chunk = plain.clone();
         let labels = keys.iter().map(|&key| wire::Label { key: key.into(), value: String::new() }).collect();
-        (chunk.label_sets, chunk.samples.as_mut().unwrap().label_set) =
+        (chunk.label_sets, chunk.samples.as_mut().unwrap().0.label_set) =
             (vec![wire::LabelSet { labels }], column.into());
         encoding::decode(chunk).is_some_and(|chunk| Profile::default().add(chunk, |sample, _| Some(sample)).is_ok())
     };

@@ -2,7 +2,8 @@
 
 use super::chunk::{Chunk, Frame, Sample};
 use super::ids::{Id, Table};
-use super::model::{EventSummary, Location, Profile, Stack, Tally};
+use super::model::{EventSummary, Location, Profile, Stack};
+use super::tally::Tally;
 use super::waits;
 use super::wire::CutReason;
 
@@ -60,7 +61,7 @@ impl Profile {
             summary.truncated =
                 summary.truncated.saturating_add(if self.stacks[sample.stack].is_cut { tally.samples } else { 0 });
             if let Some(selected) = select(sample, self) {
-                *self.tallies.entry(selected.key()).or_default() += tally;
+                self.tallies.add(selected.key(), tally);
             }
         }
         Ok(())

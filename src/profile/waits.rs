@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::chunk::Frame;
 use super::ids::{LabelSetId, StackId};
-use super::model::{Profile, Tally, TallyKey};
+use super::model::Profile;
+use super::tally::{Tally, TallyKey};
 use super::wire::{Label, LabelSet, ModuleKind};
 
 /// The keys of the labels: the kind of wait, its file or peer, and that its weight was timed rather than sampled.
@@ -110,9 +111,9 @@ impl Profile {
             });
         }
         let labels = |stack, labels| refined.get(&(stack, labels)).copied().flatten().unwrap_or(labels);
-        for (key, tally) in std::mem::take(&mut self.tallies) {
-            *self.tallies.entry(TallyKey { labels: labels(key.stack, key.labels), ..key }).or_default() += tally;
-        }
+        let relabelled =
+            |&(key, tally): &(TallyKey, Tally)| (TallyKey { labels: labels(key.stack, key.labels), ..key }, tally);
+        self.tallies = self.tallies.iter().map(relabelled).collect();
         self.timeline.iter_mut().for_each(|sample| sample.labels = labels(sample.stack, sample.labels));
     }
 

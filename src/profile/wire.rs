@@ -24,7 +24,7 @@ pub struct Chunk {
     #[prost(message, optional, tag = "8")]
     pub stacks: Option<Stacks>,
     #[prost(message, optional, tag = "9")]
-    pub samples: Option<Samples>,
+    pub samples: Option<super::packed::PackedSamples>,
     #[prost(message, repeated, tag = "10")]
     pub totals: Vec<Totals>,
     #[prost(string, repeated, tag = "11")]

@@ -175,7 +175,7 @@ impl Images {
     /// The name that the symbol table has for the code at a location.
     pub fn symbol_at(&mut self, site: Site) -> Option<String> {
         let (rules, address) = self.rules_at(self.table.place_of(site)?)?;
-        Some(demangle::function(&rules.binary().symbols().containing(address)?.name).name)
+        Some(demangle::function(rules.binary().symbols().containing(address)?.name).name)
     }
 
     /// For names that aren't mangled.
@@ -183,7 +183,7 @@ impl Images {
         let Some((rules, address)) = self.table.place_of(site).and_then(|place| self.rules_at(place)) else {
             return false;
         };
-        rules.binary().symbols().containing(address).is_some_and(|symbol| functions.contains(&&*symbol.name))
+        rules.binary().symbols().containing(address).is_some_and(|symbol| functions.contains(&symbol.name))
     }
 
     /// Whether it is code for this kind of CPU, which the unwinder can read.

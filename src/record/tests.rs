@@ -58,7 +58,7 @@ fn sample(pid: u32, pc: u64, weight: u64) -> Body {
 
 /// `PROCESS FUNCTION WEIGHT`, sorted.
 fn rows(profile: &Profile) -> Vec<String> {
-    let row = |(key, tally): (&crate::profile::TallyKey, &crate::profile::Tally)| {
+    let row = |(key, tally): &(crate::profile::TallyKey, crate::profile::Tally)| {
         let function = profile.function_at(profile.leaf(key.stack).unwrap(), true);
         format!("{} {} {}", profile.threads[key.thread].process, profile.functions[function].name, tally.weight)
     };

@@ -65,7 +65,7 @@ pub fn split(via: Via, signals: &mut Signals) -> Finding {
 /// The shares of the two heaviest callers, told apart by their return addresses since the binary may have no names.
 fn heaviest_stacks(profile: &Profile) -> [f64; 2] {
     let mut by_callers = BTreeMap::new();
-    for (key, tally) in &profile.tallies {
+    for (key, tally) in profile.tallies.iter() {
         // On POWER the loop is a call further down.
         let callers: Vec<_> = profile.walk(key.stack).skip(1).take(2).collect();
         *by_callers.entry(callers).or_insert(0) += tally.weight;

@@ -82,3 +82,25 @@ fn kernel_names_from_the_cache_are_those_without_it() {
         hottest("for file in cache/pmcprof/*; do printf xxxxxxxx | dd of=$file bs=1 seek=9999 conv=notrunc; done");
     assert!(cold.contains("_[k]") && cold == warm && cold == damaged, "{cold} {warm} {damaged}");
 }
+
+#[test]
+fn symbols_from_the_cache_are_those_of_the_file_as_it_is_now() {
+    let scratch = Scratch::new();
+    // The copy keeps the inode, the size, the time and the build id.
+    scratch.sh(r#"for n in $(seq 4000); do echo "void filler$n(void) {}"; done >many.c
+        echo 'static char pages[1000][65536]; void first_name(void) { for (int n = 0; n < 1000; n++) pages[n][0] = 1; }
+            int main(void) { first_name(); return pages[0][1]; }' >>many.c
+        gcc -Wl,--build-id many.c -o many; cp many renamed; sed -i s/first_name/other_name/ renamed
+        touch -d 2020-01-01 many renamed"#);
+    let hottest = |before: &str| {
+        let run = format!("{before}; XDG_CACHE_HOME=$PWD/cache pmcprof run {FAULTS} ./many");
+        scratch.record_with(&run).heaviest().rsplit(';').next().unwrap().to_owned()
+    };
+    assert_eq!(hottest("true"), "first_name");
+    let entries = "stat -c '%n %i' $(grep -l filler4000 cache/pmcprof/symbols-*)";
+    let written = scratch.sh(entries).stdout;
+    assert_eq!(hottest("true"), "first_name");
+    assert_eq!(scratch.sh(entries).stdout, written, "it was read, and not written again");
+    assert_eq!(hottest("sed -i s/first_name/wrong_name/ cache/pmcprof/symbols-*"), "first_name");
+    assert_eq!(hottest("cp -p renamed many"), "other_name");
+}

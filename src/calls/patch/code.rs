@@ -114,7 +114,7 @@ impl Code {
                 None => Kind::Function,
             };
             let is_suffixed = symbol.name.contains('.');
-            let whole_name = if is_suffixed { table.whole_name(&symbol.name) } else { &symbol.name };
+            let whole_name = if is_suffixed { table.whole_name(symbol.name) } else { symbol.name };
             self.extents.push(Extent {
                 addresses: start..symbol.addresses.end.0.clamp(start, self.addresses.end),
                 kind,
@@ -138,7 +138,7 @@ impl Code {
                 () => Kind::Piece,
             };
             let next = self.extents.partition_point(|extent| extent.addresses.start < start);
-            let is_inside = |symbol: &Symbol| symbol.is_sized && symbol.is_function();
+            let is_inside = |symbol: Symbol| symbol.is_sized && symbol.is_function();
             match self.extents.get_mut(next).filter(|next| next.addresses.start < end) {
                 Some(Extent { kind: Kind::Import(_), .. }) => {}
                 Some(named) if named.addresses.start == start && named.kind == Kind::Function => named.kind = kind,

@@ -23,7 +23,7 @@ pub fn has_sanitizer(binary: &Binary) -> bool {
 
 pub fn check(binary: &Binary) -> Result<(), &'static str> {
     let file = &binary.file;
-    let runtime = RUNTIMES.iter().find(|(symbol, _)| binary.symbols().named(symbol).next().is_some());
+    let runtime = RUNTIMES.iter().find(|(symbol, _)| binary.symbols().has(symbol));
     Err(match runtime {
         _ if arch::MACHINE.is_none() => "code can be patched only on x86_64 and arm64",
         _ if !file.is_64_bit || Some(file.machine) != arch::MACHINE => "it is a 32-bit program, or for another CPU",

@@ -22,6 +22,7 @@ use crate::symbolize::{Binary, Frame, InternalError, SourceLine, catch_panic};
 
 /// The first address in a module pays for reading its debug info.
 const PATIENCE: Duration = Duration::from_secs(20);
+const DISPATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// The DWARF parser recurses once for each level of inlining.
 const STACK_BYTES: usize = 128 << 20;
 
@@ -67,6 +68,9 @@ pub struct Naming {
     worker: Option<Worker>,
     /// Each sending wakes the worker, so jobs go in batches.
     unsent: Vec<Job>,
+    last_dispatch: Instant,
+    /// The modules that it has been sent jobs of.
+    begun: FxHashSet<ModuleId>,
     /// Answers come in this order.
     unanswered: VecDeque<Job>,
     last_progress: Instant,
@@ -86,6 +90,8 @@ impl Naming {
             spawn,
             worker: Some(spawn(FxHashSet::default())?),
             unsent: Vec::new(),
+            last_dispatch: Instant::now(),
+            begun: FxHashSet::default(),
             unanswered: VecDeque::new(),
             last_progress: Instant::now(),
             symbols_only: FxHashSet::default(),
@@ -104,8 +110,19 @@ impl Naming {
         self.unsent.push(job);
     }
 
-    pub fn dispatch(&mut self) {
+    /// A module's first job goes at once, since reading its debug info may take long.
+    pub fn dispatch_if_due(&mut self) {
+        if self.last_dispatch.elapsed() >= DISPATCH_INTERVAL
+            || self.unsent.iter().any(|job| !self.begun.contains(&job.module))
+        {
+            self.dispatch();
+        }
+    }
+
+    fn dispatch(&mut self) {
         if let Some(worker) = self.worker.as_ref().filter(|_| !self.unsent.is_empty()) {
+            self.last_dispatch = Instant::now();
+            self.begun.extend(self.unsent.iter().map(|job| job.module));
             // A worker that has died is noticed when its answer is due.
             let _ = worker.jobs.send(Order::Name(std::mem::take(&mut self.unsent)));
         }
@@ -115,6 +132,7 @@ impl Naming {
     /// been told to skip a module, whose id now means nothing.
     pub fn begin_profile(&mut self) {
         self.given_up.clear();
+        self.begun.clear();
         if !std::mem::take(&mut self.symbols_only).is_empty() {
             self.worker = None;
         }

@@ -118,7 +118,7 @@ impl<S: Sink> Pipeline<S> {
             }
             self.finish_jobs();
             self.account(Ledger::advance);
-            self.images.naming.dispatch();
+            self.images.naming.dispatch_if_due();
             if self.last_flush.elapsed() >= FLUSH_INTERVAL {
                 self.flush();
                 self.images.close_unused(&self.processes.mapped_images());

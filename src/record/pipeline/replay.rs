@@ -30,7 +30,7 @@ impl Replay {
         self.0.take(Item::Record(record));
         if self.0.jobs.len() >= SAMPLES_PER_BATCH {
             self.0.finish_jobs();
-            self.0.images.naming.dispatch();
+            self.0.images.naming.dispatch_if_due();
         }
     }
 

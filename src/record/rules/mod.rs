@@ -77,7 +77,14 @@ impl Rules {
 
     /// What stands before a return address.
     pub fn call_site(&self, LinkAddress(address): LinkAddress) -> CallSite {
-        match Analysis::call_site(&self.text, address) {
+        // Every new frame comes here. The bytes of an overwritten file do no harm if they only confirm a call.
+        let start = LinkAddress(address.wrapping_sub(arch::LONGEST_CALL as u64));
+        let before = self.binary().file.unchecked_bytes_at(start, arch::LONGEST_CALL as u64);
+        let call = before.and_then(|before| Some(arch::call_site(&before.try_into().ok()?)));
+        match call
+            .filter(|&call| call != CallSite::NotACall)
+            .unwrap_or_else(|| Analysis::call_site(&self.text, address))
+        {
             CallSite::NotACall if self.text.last_start(address) == Some(address) => CallSite::FunctionStart,
             site => site,
         }

@@ -1,6 +1,6 @@
 //! One binary's instructions and unwind tables, and what they and its symbols say about where functions are.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,11 +9,16 @@ use crate::address::LinkAddress;
 use crate::symbolize::{Binary, SectionData};
 use crate::unwind::{Abi, Entry, Rule, Section, Tables, Text, arch};
 
+/// Code is decoded in short runs, one after the other, so this much is read at once.
+const WINDOW_BYTES: usize = 4 << 10;
+
 pub struct BinaryText {
     pub binary: Arc<Binary>,
     pub abi: &'static Abi,
     eh_frame: Option<Tables>,
     debug_frame: OnceCell<Option<Tables>>,
+    /// The code that was read last, and its address.
+    window: RefCell<(u64, Vec<u8>)>,
 }
 
 fn section(SectionData { address, bytes }: SectionData) -> Section {
@@ -29,7 +34,7 @@ impl BinaryText {
         let abi = arch::abi(!binary.file.is_64_bit);
         let eh_frame = or_warn(&binary, binary.file.eh_frame())
             .map(|(entries, header)| Tables::from_eh_frame(abi, section(entries), header.map(section)));
-        Self { binary, abi, eh_frame, debug_frame: OnceCell::new() }
+        Self { binary, abi, eh_frame, debug_frame: OnceCell::new(), window: RefCell::default() }
     }
 
     /// The last function in any table that starts at or before `address`. It may end before it.
@@ -59,7 +64,23 @@ impl BinaryText {
 
 impl Text for BinaryText {
     fn read(&self, address: u64, length: usize) -> Vec<u8> {
-        self.binary.file.bytes_at(LinkAddress(address), length as u64).unwrap_or_default()
+        let read = |length| self.binary.file.bytes_at(LinkAddress(address), length as u64).unwrap_or_default();
+        let (start, bytes) = &mut *self.window.borrow_mut();
+        if let Some(known) = bytes.get(address.wrapping_sub(*start) as usize..).and_then(|rest| rest.get(..length)) {
+            return known.to_vec();
+        }
+        if length > WINDOW_BYTES {
+            return read(length);
+        }
+        (*start, *bytes) = (address, read(WINDOW_BYTES));
+        // A file that is cut short may have less than a window.
+        bytes.get(..length).map_or_else(|| read(length), <[u8]>::to_vec)
+    }
+
+    fn part(&self, address: u64) -> Option<Range<u64>> {
+        let listed = self.nearest_entry(LinkAddress(address)).map(|entry| entry.function.start.0..entry.function.end.0);
+        let listed = listed.filter(|part| part.contains(&address) && !self.is_in_stub_table(address));
+        listed.or_else(|| self.function(address))
     }
 
     fn function(&self, address: u64) -> Option<Range<u64>> {

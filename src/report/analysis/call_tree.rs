@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::groups::Group;
-use crate::profile::{Frame, FunctionId, LocationId, ModuleKind, Profile, StackId, Table, Tally, TallyKey};
+use crate::profile::{EntryIndex, Frame, FunctionId, LocationId, ModuleKind, Profile, StackId, Table, Tally, TallyKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Item {
@@ -86,7 +86,9 @@ struct Builder<'a> {
     granularity: Granularity,
     with_inlined: bool,
     nodes: Vec<Node>,
-    children: FxHashMap<(u32, Item), u32>,
+    children: EntryIndex<(u32, Item)>,
+    /// Kept only for its memory.
+    uncached: Vec<StackId>,
     cache: &'a mut NodeCache,
 }
 
@@ -126,14 +128,18 @@ impl CallTree {
             granularity,
             with_inlined,
             nodes: vec![Node::new(Item::Root, 0)],
-            children: FxHashMap::default(),
+            children: EntryIndex::default(),
+            uncached: Vec::new(),
             cache,
         };
         for (index, group) in (0..).zip(groups) {
             let mut wanted = group.tallies.iter().filter(|(key, _)| is_wanted(key)).peekable();
-            builder.cache.generation += u32::from(wanted.peek().is_some());
+            if wanted.peek().is_none() {
+                continue;
+            }
+            builder.cache.generation += 1;
+            let root = builder.child(0, Item::Group(index));
             for &(key, tally) in wanted {
-                let root = builder.child(0, Item::Group(index));
                 let node = builder.node_of(root, key.stack);
                 builder.nodes[node].own += tally;
             }
@@ -281,24 +287,25 @@ impl CallTree {
 
 impl Builder<'_> {
     fn child(&mut self, parent: usize, item: Item) -> usize {
-        *self.children.entry((parent as u32, item)).or_insert_with(|| {
+        let key = (parent as u32, item);
+        self.children.find(parent, &key, |child| self.nodes[child].item == item).unwrap_or_else(|| {
+            self.children.add(parent, key, self.nodes.len());
             self.nodes.push(Node::new(item, parent));
-            self.nodes.len() as u32 - 1
-        }) as usize
+            self.nodes.len() - 1
+        })
     }
 
     fn node_of(&mut self, group: usize, mut stack: StackId) -> usize {
-        let mut uncached = Vec::new();
         let mut node = loop {
             match (stack, self.cache.nodes[stack]) {
                 (StackId::WHOLE, _) => break group,
                 (StackId::CUT, _) => break self.child(group, Item::Truncated),
                 (_, (generation, node)) if generation == self.cache.generation => break node as usize,
-                _ => uncached.push(stack),
+                _ => self.uncached.push(stack),
             }
             stack = self.profile.stacks[stack].parent;
         };
-        for stack in uncached.into_iter().rev() {
+        while let Some(stack) = self.uncached.pop() {
             let location = self.profile.stacks[stack].location;
             match (self.profile.module_at(location).kind(), self.granularity) {
                 (ModuleKind::Waiting, _) => node = self.child(node, Item::Waiting),

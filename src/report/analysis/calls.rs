@@ -64,7 +64,7 @@ pub fn by_function(
 /// Drops the calls of the events that can't answer a question, and says why.
 pub fn leave_out(profile: &mut Profile, is_unfit: impl Fn(&EventInfo) -> bool, reason: &str) {
     let (events, before) = (&profile.header.events, profile.tallies.len());
-    profile.tallies.retain(|key, _| !is_unfit(&events[key.event]));
+    profile.tallies.retain(|key| !is_unfit(&events[key.event]));
     if profile.tallies.len() < before {
         profile.notes.insert(0, Note::new(NoteKind::Filter, format!("calls are left out, since {reason}")));
     }

@@ -85,7 +85,7 @@ impl Filter {
             }
         }
         let is_kept = |key: &TallyKey| tests.iter().all(|test| (test.matches)(key) == test.keeps_matches);
-        tallies.retain(|key, _| is_kept(key));
+        tallies.retain(is_kept);
         timeline.retain(|sample| is_kept(&sample.key()));
         drop(tests);
         (profile.tallies, profile.timeline) = (tallies, timeline);

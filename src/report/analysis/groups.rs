@@ -51,7 +51,7 @@ pub fn prepare(profile: &mut Profile, by: Option<By>) {
 /// Groups come heaviest in `event` first, except that CPUs and ranks come in order.
 /// Without `by`, processes of one name are one group.
 pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
-    let mut tallies: Vec<_> = profile.tallies.iter().map(|(&key, &tally)| (key, tally)).collect();
+    let mut tallies = profile.tallies.to_vec();
     tallies.sort_unstable_by_key(|(key, _)| (key.thread, *key));
     let module = |stack: StackId| {
         profile
@@ -61,7 +61,10 @@ pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
     // A thread or a process that changes its name stays one group, under its last name.
     let mut groups: Vec<Group> = Vec::new();
     let (mut positions, is_numbered) = (FxHashMap::default(), matches!(by, Some(By::Cpu | By::Rank)));
-    for (key, tally) in tallies {
+    // The other ways to split go by the thread alone.
+    let is_by_sample = matches!(by, Some(By::Cpu | By::Module | By::Label(_)));
+    for alike in tallies.chunk_by(|(a, _), (b, _)| a.thread == b.thread && !is_by_sample) {
+        let key = alike[0].0;
         let thread = &profile.threads[key.thread];
         let (name, number) = match by {
             None => (thread.process.as_str(), None),
@@ -87,7 +90,7 @@ pub fn split(profile: &Profile, event: EventId, by: Option<By>) -> Vec<Group> {
                 None => name.into(),
             };
         }
-        group.tallies.push((key, tally));
+        group.tallies.extend_from_slice(alike);
     }
     let weight = |group: &Group| {
         let of_event = group.tallies.iter().filter(|(key, _)| key.event == event);

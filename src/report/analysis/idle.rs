@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ownership;
 use super::text::share;
@@ -41,7 +41,7 @@ pub fn set_aside(profile: &mut Profile) {
         Some((own.of(key.stack).next().filter(|_| is_seen && profile.is_waiting(key.stack))?, kind))
     };
     let mut threads: FxHashMap<_, Thread> = FxHashMap::default();
-    for (key, &tally) in profile.tallies.iter().filter(|(key, _)| profile.event(key.event).is_sampled()) {
+    for &(ref key, tally) in profile.tallies.iter().filter(|(key, _)| profile.event(key.event).is_sampled()) {
         let thread = threads.entry(task(key)).or_default();
         thread.all += tally;
         match place(key) {
@@ -51,7 +51,7 @@ pub fn set_aside(profile: &mut Profile) {
             None => thread.running += tally,
         }
     }
-    let sum = |keys: &[TallyKey]| keys.iter().map(|key| profile.tallies[key]).sum::<Tally>();
+    let sum = |keys: &[TallyKey]| keys.iter().filter_map(|key| profile.tallies.get(key)).sum::<Tally>();
     let mut pools: FxHashMap<_, (usize, Vec<TallyKey>)> = FxHashMap::default();
     let thread_count = threads.len();
     for Thread { all, running, waits, ready } in threads.into_values() {
@@ -74,7 +74,8 @@ pub fn set_aside(profile: &mut Profile) {
     let mut idle: Vec<_> = pools.iter().map(pool).collect();
     if pools.values().map(|(threads, _)| threads).sum::<usize>() < thread_count {
         idle.sort_unstable_by_key(|pool| (Reverse(pool.threads), pool.place));
-        pools.into_values().flat_map(|(_, keys)| keys).for_each(|key| _ = profile.tallies.remove(&key));
+        let set_aside: FxHashSet<_> = pools.into_values().flat_map(|(_, keys)| keys).collect();
+        profile.tallies.retain(|key| !set_aside.contains(key));
         profile.idle_pools = idle;
     }
 }

@@ -2,16 +2,7 @@
 //!
 //! The module decides first, then the source file, and without debug info the name.
 
-use crate::profile::{FunctionId, Module, ModuleKind, Profile, Table, name_parts};
-
-/// Where a distribution puts programs and libraries. `/usr/local` and `/usr/src` are the user's.
-const SYSTEM_FOLDERS: &str = "/usr/lib /lib /usr/bin/ /bin/ /usr/sbin/ /sbin/ /nix/store/ /gnu/store/ /snap/";
-/// Parts of the path of a toolchain's or a package's module.
-const PACKAGE_FOLDERS: &str = "/.rustup/ /rustup/toolchains/ /site-packages/ /dist-packages/ /lib-dynload/ /node_modules/ /.conan /vcpkg /.pyenv/";
-/// The starts of the names of runtimes, which are libraries wherever they lie.
-const RUNTIMES: &str = "ld-linux ld-musl ld64.so libc.so libm.so libmvec.so libpthread libstdc++ libc++ libgcc_s libgomp \
-    libomp libunwind libasan libtsan libubsan libstd- libpython libjvm libjemalloc libtcmalloc libmimalloc libboost_ [vdso]";
-const INTERPRETERS: [&str; 6] = ["python", "node", "java", "ruby", "perl", "php"];
+use crate::profile::{FunctionId, Module, ModuleKind, Profile, Table, is_installed, name_parts};
 
 const LIBRARY_SOURCE_STARTS: &str = "/usr/include/ /usr/local/include/ /usr/lib /usr/share/ /usr/local/go/ /nix/store/ /rustc/ \
     /rust/deps/ /usr/src/rustc- library/core/ library/alloc/ library/std/ external/ <";
@@ -38,28 +29,13 @@ fn any_of(words: &str, fits: impl Fn(&str) -> bool) -> bool {
 
 /// For each function, whether it is the user's.
 pub fn own_functions(profile: &Profile) -> Table<FunctionId, bool> {
-    let strictly = classify(profile, is_users_module);
+    let strictly = classify(profile, |module| !is_installed(&module.path));
     let is_sampled = profile.sampled_functions(true);
     if strictly.iter().zip(is_sampled.iter()).any(|(&is_own, &is_sampled)| is_own && is_sampled) {
         return strictly;
     }
     // With nothing of their own in the profile, the user is studying an installed program.
     classify(profile, |module| module.is_program)
-}
-
-fn is_users_module(module: &Module) -> bool {
-    let (path, name) = (&module.path, module.name());
-    let is_interpreter = INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
-    let is_system = |folder: &str| {
-        // `/lib` stands for `/lib64` too, but not for `/library`.
-        path.strip_prefix(folder).is_some_and(|rest| {
-            folder.ends_with('/') || ["/", "32/", "64/", "exec/"].iter().any(|end| rest.starts_with(end))
-        })
-    };
-    !(is_interpreter
-        || any_of(SYSTEM_FOLDERS, is_system)
-        || any_of(PACKAGE_FOLDERS, |part| path.contains(part))
-        || any_of(RUNTIMES, |start| name.starts_with(start)))
 }
 
 fn classify(profile: &Profile, may_be_own: fn(&Module) -> bool) -> Table<FunctionId, bool> {
@@ -122,19 +98,6 @@ fn is_library_name(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_module_is_the_users_unless_it_was_installed_for_them() {
-        let is_users = |path: &str| is_users_module(&Module { path: path.into(), ..Module::default() });
-        for path in ["/usr/src/app/server", "/usr/local/bin/app", "/library/libmine.so", "/home/u/build/libcore.so"] {
-            assert!(is_users(path), "{path}");
-        }
-        for path in
-            ["/usr/lib64/libz.so.1", "/bin/sh", "/opt/gcc/lib/libstdc++.so.6", "/opt/py/bin/python3.13", "[vdso]"]
-        {
-            assert!(!is_users(path), "{path}");
-        }
-    }
 
     #[test]
     fn headers_and_packages_are_libraries() {

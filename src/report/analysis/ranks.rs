@@ -87,7 +87,7 @@ impl Ranks {
             profile.fold_stacks(false, |outer, location| outer || is_mpi[profile.function_at(location, false)]);
         // --own and --hide take MPI's frames out of the view's stacks.
         let mut weights: FxHashMap<_, [Tally; 2]> = FxHashMap::default();
-        for (key, &tally) in profile.recorded_tallies().iter().filter(|(key, _)| key.event == view.options.event) {
+        for &(key, tally) in profile.recorded_tallies().iter().filter(|(key, _)| key.event == view.options.event) {
             weights.entry(profile.runs[profile.threads[key.thread].run].rank()?).or_default()
                 [usize::from(in_mpi[key.stack])] += tally;
         }

@@ -92,11 +92,11 @@ impl Shape {
         };
         let mut tallies = std::mem::take(&mut profile.tallies);
         // The calls of a hidden function are not its caller's.
-        tallies.retain(|key, _| profile.event(key.event).is_sampled() || !is_hidden_leaf(profile, key.stack, false));
+        tallies.retain(|key| profile.event(key.event).is_sampled() || !is_hidden_leaf(profile, key.stack, false));
         profile.tallies = tallies;
         let flags = self.own.then(|| "--own".into()).into_iter().chain([filter::flags("--hide", &self.hide)]);
         profile.hidden_by = Some(flags.collect::<Vec<_>>().join(" ").trim_end().into());
-        for (key, tally) in &profile.tallies {
+        for (key, tally) in profile.tallies.iter() {
             if is_hidden_leaf(profile, key.stack, !self.no_inline) {
                 profile.summaries[key.event].moved += *tally;
             }

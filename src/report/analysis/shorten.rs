@@ -42,10 +42,15 @@ fn after_abi_tag(rest: &str) -> Option<&str> {
     rest.strip_prefix("[abi:")?.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').strip_prefix(']')
 }
 
+/// A bracket, `::`, `->` or `operator`. All else is copied or dropped in runs.
+fn may_start_a_token(byte: u8) -> bool {
+    matches!(byte, b'<' | b'>' | b'(' | b')' | b'[' | b':' | b'-' | b'o')
+}
+
 /// `None` if the brackets don't pair up.
 fn shorten(name: &str, levels: usize, with_parameters: bool) -> Option<String> {
     const ANONYMOUS: &str = "(anonymous namespace)::";
-    let mut short = String::new();
+    let mut short = String::with_capacity(name.len().min(256));
     // For each open bracket: whether it starts template arguments, and whether its content is dropped.
     let mut open: Vec<(bool, bool)> = Vec::new();
     let (mut level, mut dropping) = (0, 0);
@@ -53,7 +58,10 @@ fn shorten(name: &str, levels: usize, with_parameters: bool) -> Option<String> {
     while let Some(c) = rest.chars().next() {
         let mut length = c.len_utf8();
         let was_dropping = dropping > 0;
-        if let Some(operator) = operator_length(rest) {
+        let plain = rest.bytes().position(may_start_a_token).unwrap_or(rest.len());
+        if plain > 0 {
+            length = plain;
+        } else if let Some(operator) = operator_length(rest) {
             length = operator;
         } else if let Some(after) = rest.strip_prefix(ANONYMOUS).or_else(|| after_abi_tag(rest)) {
             rest = after;

@@ -127,13 +127,16 @@ impl StackReader {
 /// Looks for a signal frame whose `uc_stack` describes the memory that it lies in.
 fn interrupted_stack_pointer(stack_pointer: u64, stack: &[u8]) -> Option<u64> {
     let words: &[[u8; 8]] = stack.as_chunks().0;
-    let word = |index: usize| Some(u64::from_ne_bytes(*words.get(index)?));
-    (1..words.len()).find_map(|index| {
-        let base = word(index).filter(|&base| base != 0 && stack_pointer.wrapping_sub(base) < LARGEST_STACK)?;
-        let alternate = base..base.checked_add(word(index + 2)?)?;
-        let is_at_top = alternate.end.wrapping_sub(stack_pointer + 8 * index as u64) < LARGEST_SIGNAL_FRAME;
-        word(index + SAVED_STACK_POINTER_OFFSET / 8)
-            .filter(|saved| is_at_top && word(index - 1) == Some(0) && !alternate.contains(saved))
+    words.windows(4).zip(1..).find_map(|(around, index)| {
+        let [link, base, _flags, size] = std::array::from_fn(|at| u64::from_ne_bytes(around[at]));
+        let to_top = base.wrapping_add(size).wrapping_sub(stack_pointer + 8 * index as u64);
+        // One test that nearly always fails, since the thread waits while this goes over each word.
+        let may_be_it = (to_top < LARGEST_SIGNAL_FRAME) & (link == 0) & (base != 0);
+        if !may_be_it || stack_pointer.wrapping_sub(base) >= LARGEST_STACK {
+            return None;
+        }
+        let saved = u64::from_ne_bytes(*words.get(index + SAVED_STACK_POINTER_OFFSET / 8)?);
+        (!(base..base.checked_add(size)?).contains(&saved)).then_some(saved)
     })
 }
 

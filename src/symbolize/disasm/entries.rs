@@ -18,7 +18,7 @@ pub struct Candidate<'a> {
     pub binary: &'a Binary,
     pub fit: Fit,
     pub name: String,
-    symbols: Vec<&'a Symbol>,
+    symbols: Vec<Symbol<'a>>,
 }
 
 pub struct Breakpoints {
@@ -39,8 +39,8 @@ pub fn candidates<'a>(binary: &'a Binary, query: &Query) -> Vec<Candidate<'a>> {
     let (table, keyword, path) = (binary.symbols(), query.keyword(), binary.path.to_string_lossy());
     let mut found: BTreeMap<_, Candidate<'_>> = BTreeMap::new();
     for symbol in table.iter().filter(|symbol| symbol.name.contains(&keyword) && !symbol.name.ends_with("@plt")) {
-        let (function, linker_name) = (table.function(symbol), table.whole_name(&symbol.name));
-        let places = [&*path, table.source_of(symbol).unwrap_or_default()];
+        let (function, linker_name) = (table.function(&symbol), table.whole_name(symbol.name));
+        let places = [&*path, table.source_of(&symbol).unwrap_or_default()];
         let Some(fit) = query.fit(linker_name, &places).or_else(|| query.fit(&function.name, &places)) else {
             continue;
         };
@@ -63,7 +63,7 @@ impl Candidate<'_> {
         let module =
             |candidate: &Self| candidate.binary.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let place = |candidate: &Self| {
-            candidate.binary.symbols().source_of(candidate.symbols[0]).map_or_else(|| module(candidate), String::from)
+            candidate.binary.symbols().source_of(&candidate.symbols[0]).map_or_else(|| module(candidate), String::from)
         };
         let forms: [&dyn Fn(&Self) -> String; 3] = [
             &|candidate| candidate.name.clone(),
@@ -90,7 +90,7 @@ impl Candidate<'_> {
             .symbols
             .iter()
             .filter(|symbol| !symbol.is_indirect)
-            .partition(|symbol| demangle::is_piece(&symbol.name));
+            .partition(|symbol| demangle::is_piece(symbol.name));
         let (parts, entries): (Vec<&Symbol>, Vec<&Symbol>) =
             entries.into_iter().partition(|symbol| has_suffix(symbol, "part"));
         let Some(first) = entries.first() else { return Err(ONLY_INLINED.into()) };
@@ -128,18 +128,18 @@ impl Candidate<'_> {
             found.addresses = found.addresses.and_then(|addresses| Ok([addresses, more?].concat()));
             found.needs_returns |= loops && body.iter().any(|instruction| matches!(instruction.flow, Flow::Call(_)));
         }
-        let is_unrelated = |other: &&Symbol| {
+        let is_unrelated = |other: &Symbol| {
             let name = self.binary.symbols().function(other).name;
-            let own = demangle::without_clone_suffixes(&first.name).trim_start_matches('_');
+            let own = demangle::without_clone_suffixes(first.name).trim_start_matches('_');
             name != self.name
                 && !name.contains(own)
                 && !own.contains(name.trim_start_matches('_'))
                 && other.is_sized
                 && !name.starts_with('_')
         };
-        let mut aliases = self.binary.symbols().iter().filter(|other| other.addresses.start == found.entry);
+        let mut aliases = self.binary.symbols().starting_at(found.entry);
         found.caveats.extend(aliases.find(is_unrelated).map(|other| {
-            format!("it shares its code with {}, whose calls are included", self.binary.symbols().function(other).name)
+            format!("it shares its code with {}, whose calls are included", self.binary.symbols().function(&other).name)
         }));
         Ok(found)
     }

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use bytes::Bytes;
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId, UnitOffset, UnitRef};
 use typed_arena::Arena;
 
@@ -22,7 +23,7 @@ pub struct DebugInfo<'a> {
     index: UnitIndex<'a>,
     all_units: OnceCell<gimli::Result<Context<Slice<'a>>>>,
     binary: Arc<Binary>,
-    arena: &'a Arena<Vec<u8>>,
+    arena: &'a Arena<Bytes>,
     packages: OnceCell<Vec<DwarfPackage<Slice<'a>>>>,
     has_missed_split_unit: Cell<bool>,
 }
@@ -43,7 +44,7 @@ pub struct FoundFrame<'d> {
 
 impl<'a> DebugInfo<'a> {
     /// `None` if the binary has no DWARF.
-    pub fn load(binary: &Arc<Binary>, arena: &'a Arena<Vec<u8>>) -> io::Result<Option<Self>> {
+    pub fn load(binary: &Arc<Binary>, arena: &'a Arena<Bytes>) -> io::Result<Option<Self>> {
         let file = binary.dwarf_file();
         if !file.has_section(".debug_info") {
             return Ok(None);
@@ -145,8 +146,8 @@ fn needed(id: SectionId) -> Option<SectionId> {
     (!matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes)).then_some(id)
 }
 
-fn section<'a>(file: &ElfFile, name: Option<&str>, arena: &'a Arena<Vec<u8>>) -> io::Result<Slice<'a>> {
-    let data = name.map(|name| file.section(name)).transpose()?.flatten();
+fn section<'a>(file: &ElfFile, name: Option<&str>, arena: &'a Arena<Bytes>) -> io::Result<Slice<'a>> {
+    let data = name.map(|name| file.debug_section(name)).transpose()?.flatten();
     let endian = if file.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
-    Ok(EndianSlice::new(data.map_or(&[], |data| arena.alloc(data.bytes)), endian))
+    Ok(EndianSlice::new(data.map_or(&[], |data| arena.alloc(data)), endian))
 }

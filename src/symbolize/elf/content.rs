@@ -11,7 +11,6 @@ use std::time::SystemTime;
 
 /// 32-bit DWARF can't address a larger section, and reading one would starve the target of memory.
 pub const LARGEST_SECTION: u64 = 2 << 30;
-const HUGE_PAGE: usize = 2 << 20;
 
 pub enum Content {
     /// What is in the file from `start` on. That is 0, unless the file is an archive.
@@ -102,7 +101,20 @@ impl Content {
         }
     }
 
+    /// Differs for every other file that is there now, and once this one has been written to, even if its times were set back.
+    pub fn fingerprint(&self) -> Option<String> {
+        let Self::File { file, stamp, start } = self else { return None };
+        let metadata = file.metadata().ok().filter(|metadata| Stamp::of(metadata) == *stamp)?;
+        Some(format!("{stamp:?} {start} {} {}", metadata.ctime(), metadata.ctime_nsec()))
+    }
+
     pub fn read(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+        let read = self.read_unchecked(offset, size);
+        if self.is_unchanged() { read } else { Err(corrupt("the file was overwritten during the run")) }
+    }
+
+    /// Saves a system call, but the bytes may be those of a program that has overwritten this one.
+    pub fn read_unchecked(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
         let end = offset.checked_add(size).filter(|&end| end <= self.size()).ok_or(corrupt("the file is truncated"))?;
         if size > LARGEST_SECTION {
             return Err(corrupt("a section is larger than 2 GiB"));
@@ -110,24 +122,9 @@ impl Content {
         match self {
             Self::Memory(bytes) => Ok(bytes[offset as usize..end as usize].to_vec()),
             Self::File { file, start, .. } => {
-                let mut bytes = zeroed(size as usize);
-                let read = file.read_exact_at(&mut bytes, start + offset);
-                if !self.is_unchanged() {
-                    return Err(corrupt("the file was overwritten during the run"));
-                }
-                read.map(|()| bytes)
+                let mut bytes = vec![0; size as usize];
+                file.read_exact_at(&mut bytes, start + offset).map(|()| bytes)
             }
         }
     }
-}
-
-/// A zeroed buffer, on huge pages if it is large. With small pages, the page faults take longer than the read.
-fn zeroed(length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    let skipped = bytes.as_ptr().align_offset(HUGE_PAGE);
-    if let Some(inner) = bytes.get_mut(skipped..).filter(|inner| inner.len() >= HUGE_PAGE) {
-        // SAFETY: the range is inside the vector, and this advice leaves its content as it is.
-        unsafe { libc::madvise(inner.as_mut_ptr().cast(), inner.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
-    }
-    bytes
 }

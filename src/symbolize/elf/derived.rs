@@ -97,7 +97,7 @@ impl ElfFile {
         else {
             return;
         };
-        let in_use = || raw_symbols::dynamic_relocations(self).iter().map(|entry| entry.symbol as u64 + 1).max();
+        let in_use = || raw_symbols::dynamic_relocations(self).map(|entry| entry.symbol as u64 + 1).max();
         let size = dynamic.symbol_count().or_else(in_use).unwrap_or(0) * if self.is_64_bit { 24 } else { 16 };
         self.derive(".dynstr", elf::SHT_STRTAB, Some(names));
         self.derive(".dynsym", elf::SHT_DYNSYM, Some(start..start.saturating_add(size)));

@@ -11,10 +11,6 @@ use object::{CompressedData, CompressionFormat, Endianness, elf, pod};
 use super::content::{Content, LARGEST_SECTION, corrupt, open_regular};
 use super::segments::Segment;
 use crate::address::LinkAddress;
-use crate::symbolize::cache::{self, Cache};
-
-/// A smaller section is unpacked in under a millisecond.
-const SMALLEST_CACHED: u64 = 128 << 10;
 
 pub(super) type Elf32 = elf::FileHeader32<Endianness>;
 pub(super) type Elf64 = elf::FileHeader64<Endianness>;
@@ -256,17 +252,7 @@ impl ElfFile {
         if compressed.uncompressed_size > LARGEST_SECTION {
             return Err(corrupt("a section is larger than 2 GiB"));
         }
-        let is_worth_keeping = (SMALLEST_CACHED..=cache::LARGEST_ENTRY).contains(&compressed.uncompressed_size);
-        let cached = (is_worth_keeping && !self.build_id.is_empty()).then(Cache::users).flatten().map(|cache| {
-            let id: String = self.build_id.iter().take(32).map(|byte| format!("{byte:02x}")).collect();
-            (cache, format!("section-{id}-{:x}-{:08x}", bytes.len(), crc32fast::hash(&bytes)))
-        });
-        if let Some(unpacked) = cached.as_ref().and_then(|(cache, key)| cache.get(key)) {
-            return Ok(unpacked);
-        }
-        let unpacked = compressed.decompress().map_err(corrupt)?.into_owned();
-        cached.into_iter().for_each(|(cache, key)| cache.put(&key, &unpacked));
-        Ok(unpacked)
+        Ok(compressed.decompress().map_err(corrupt)?.into_owned())
     }
 }
 
@@ -286,5 +272,5 @@ pub fn string_at(table: &[u8], offset: u32) -> &[u8] {
     const LONGEST: usize = 64 << 10;
     let rest = table.get(offset as usize..).unwrap_or_default();
     let rest = &rest[..rest.len().min(LONGEST)];
-    std::ffi::CStr::from_bytes_until_nul(rest).map_or(rest, std::ffi::CStr::to_bytes)
+    &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
 }

@@ -1,6 +1,7 @@
 //! Reads one ELF file: its headers, sections, symbols and PLT stubs.
 
 mod arch;
+mod caching;
 mod content;
 mod derived;
 mod descriptors;
@@ -13,7 +14,6 @@ pub mod plt;
 mod raw_symbols;
 mod references;
 mod segments;
-mod string_table;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -22,4 +22,4 @@ pub use content::{Content, Stamp, corrupt, explain_limit, open_regular};
 pub use file::{ElfFile, SectionData, string_at};
 pub use mini_debug_info::unpack_mini_debug_info;
 pub use raw_symbols::{RawSymbols, dynamic_relocations};
-pub use symbols::{Symbol, SymbolTable};
+pub use symbols::{Symbol, SymbolList, SymbolTable};

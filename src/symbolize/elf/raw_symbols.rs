@@ -1,22 +1,24 @@
 //! The entries of an ELF file's symbol and relocation tables, in one form for both word sizes.
 
+use std::borrow::Cow;
 use std::io;
 
 use object::read::elf::{FileHeader, Rel, Rela, Sym};
 use object::{Endianness, elf, pod};
 
 use super::content::corrupt;
-use super::file::{Elf32, Elf64, ElfFile, Section};
-use super::string_table::{Name, Strings};
+use super::file::{Elf32, Elf64, ElfFile, Section, string_at};
+use crate::profile::text;
 
 pub struct RawSymbols {
-    strings: Strings,
+    pub(super) strings: Vec<u8>,
     pub entries: Vec<RawSymbol>,
 }
 
 #[derive(Clone, Copy)]
 pub struct RawSymbol {
-    name: u32,
+    /// Where it starts in the strings.
+    pub(super) name: u32,
     pub kind: elf::SymbolType,
     pub binding: elf::SymbolBind,
     pub is_hidden: bool,
@@ -43,7 +45,7 @@ impl RawSymbols {
     /// Empty if the file has no table of this kind.
     pub fn read(file: &ElfFile, kind: elf::SectionType) -> io::Result<Self> {
         let Some(table) = file.sections.iter().find(|section| section.kind == kind) else {
-            return Ok(Self { strings: Strings::new(Vec::new()), entries: Vec::new() });
+            return Ok(Self { strings: Vec::new(), entries: Vec::new() });
         };
         let strings = file.contents(file.sections.get(table.link).ok_or(corrupt("symbols without names"))?)?;
         let convert = if file.is_64_bit { symbols::<Elf64> } else { symbols::<Elf32> };
@@ -58,11 +60,11 @@ impl RawSymbols {
                     holder.filter(|_| symbol.kind != elf::STT_NOTYPE).map_or(usize::MAX, |&(index, _)| index);
             }
         }
-        Ok(Self { strings: Strings::new(strings), entries })
+        Ok(Self { strings, entries })
     }
 
-    pub fn name(&self, symbol: &RawSymbol) -> Name {
-        self.strings.at(symbol.name)
+    pub fn name(&self, symbol: &RawSymbol) -> Cow<'_, str> {
+        text(string_at(&self.strings, symbol.name))
     }
 }
 
@@ -79,11 +81,13 @@ fn symbols<Elf: FileHeader<Endian = Endianness>>(bytes: &[u8], endian: Endiannes
     Some(pod::slice_from_all_bytes(bytes).ok()?.iter().map(convert).collect())
 }
 
-/// The relocations that the loader applies.
-pub fn dynamic_relocations(file: &ElfFile) -> Vec<Relocation> {
+/// The relocations that the loader applies. Those of the stubs come first, and a table is read only when it is reached.
+pub fn dynamic_relocations(file: &ElfFile) -> impl Iterator<Item = Relocation> {
     let is_wanted = |kind| kind == elf::SHT_RELA || kind == elf::SHT_REL;
     let tables = file.sections.iter().filter(|section| is_wanted(section.kind) && section.addresses.start != 0);
-    tables.take(4).filter_map(|table| relocations_in(file, table)).flatten().collect()
+    let mut tables: Vec<_> = tables.take(4).collect();
+    tables.sort_by_key(|table| !table.name.ends_with(".plt"));
+    tables.into_iter().filter_map(|table| relocations_in(file, table)).flatten()
 }
 
 pub fn relocations_in(file: &ElfFile, table: &Section) -> Option<Vec<Relocation>> {

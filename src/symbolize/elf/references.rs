@@ -28,7 +28,7 @@ impl ElfFile {
 
     /// Whatever in its data may be an address within `range`.
     pub fn pointers_into(&self, range: &Range<u64>) -> Vec<u64> {
-        let relocations = raw_symbols::dynamic_relocations(self).into_iter();
+        let relocations = raw_symbols::dynamic_relocations(self);
         let mut pointers: Vec<_> = relocations.filter_map(|relocation| relocation.addend).collect();
         pointers.retain(|address| range.contains(address));
         let code: Vec<_> = self.code_sections().collect();

@@ -72,10 +72,21 @@ impl ElfFile {
     }
 
     /// Up to `size` bytes of the loaded image.
-    pub fn bytes_at(&self, LinkAddress(address): LinkAddress, size: u64) -> Option<Vec<u8>> {
+    pub fn bytes_at(&self, address: LinkAddress, size: u64) -> Option<Vec<u8>> {
+        let (offset, size) = self.place_in_content(address, size)?;
+        self.content.read(offset, size).ok()
+    }
+
+    /// See [`super::Content::read_unchecked`].
+    pub fn unchecked_bytes_at(&self, address: LinkAddress, size: u64) -> Option<Vec<u8>> {
+        let (offset, size) = self.place_in_content(address, size)?;
+        self.content.read_unchecked(offset, size).ok()
+    }
+
+    fn place_in_content(&self, LinkAddress(address): LinkAddress, size: u64) -> Option<(u64, u64)> {
         let segment = self.segment_at(address)?;
         let skipped = address - segment.address;
-        self.content.read(segment.offset.checked_add(skipped)?, size.min(segment.size - skipped)).ok()
+        Some((segment.offset.checked_add(skipped)?, size.min(segment.size - skipped)))
     }
 
     pub fn word_bytes(&self) -> usize {

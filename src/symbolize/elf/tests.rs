@@ -4,7 +4,7 @@ use std::fs;
 
 use object::elf;
 
-use super::{ElfFile, SymbolTable, plt};
+use super::{ElfFile, SymbolList, plt};
 use crate::address::LinkAddress;
 
 fn without_sections(mut bytes: Vec<u8>) -> Option<ElfFile> {
@@ -14,10 +14,11 @@ fn without_sections(mut bytes: Vec<u8>) -> Option<ElfFile> {
 
 /// Each sized function and stub, with its address.
 fn names(file: &ElfFile) -> Vec<(u64, String)> {
-    let mut table = SymbolTable::default();
+    let mut table = SymbolList::default();
     let _ = table.add_table(file, file, elf::SHT_DYNSYM);
     table.finish();
-    table.add_stubs(plt::stubs(file, &table));
+    let stubs = plt::stubs(file, &table);
+    let table = table.with_stubs(stubs);
     let sized = table.iter().filter(|symbol| symbol.is_sized);
     let mut names: Vec<_> = sized.map(|symbol| (symbol.addresses.start.0, symbol.name.to_string())).collect();
     names.sort();
@@ -95,10 +96,11 @@ fn function_descriptors_lead_to_the_code_that_binutils_finds() {
         for (symbols, loaded) in
             [(open("whole"), open("whole").into_loaded()), (open("debug"), open("bare").into_loaded())]
         {
-            let mut table = SymbolTable::default();
+            let mut table = SymbolList::default();
             table.add_table(&symbols, &loaded, elf::SHT_SYMTAB).unwrap();
             table.finish();
-            table.add_stubs(plt::stubs(&loaded, &table));
+            let stubs = plt::stubs(&loaded, &table);
+            let table = table.with_stubs(stubs);
             let name_at = |address| table.containing(LinkAddress(address)).map(|symbol| symbol.name.to_string());
             for name in ["leaf", "main", "sorter"] {
                 let start = address_of(&format!("<.{name}>")).unwrap();

@@ -3,7 +3,8 @@
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use object::elf;
 
@@ -11,10 +12,21 @@ use super::debug_files;
 use super::directory::Directory;
 use super::places::SearchPath;
 use crate::address::LinkAddress;
-use crate::symbolize::elf::{Content, ElfFile, RawSymbols, Stamp, SymbolTable, corrupt, plt, unpack_mini_debug_info};
+use crate::host;
+use crate::symbolize::cache::{self, Cache};
+use crate::symbolize::elf::{
+    Content, ElfFile, RawSymbols, Stamp, SymbolList, SymbolTable, corrupt, plt, unpack_mini_debug_info,
+};
 use crate::symbolize::go::GoTable;
 
 const SANITIZERS: [&str; 5] = ["asan", "lsan", "tsan", "msan", "hwasan"];
+/// Fewer are read in a millisecond.
+const FEWEST_CACHED_SYMBOLS: usize = 3000;
+/// A younger file is being worked on, and will be rebuilt before it is profiled again.
+const LEAST_CACHED_AGE: Duration = Duration::from_secs(600);
+
+static OWN_BUILD: LazyLock<Option<String>> =
+    LazyLock::new(|| ElfFile::from_file(host::own_executable().ok()?).ok()?.fingerprint());
 
 pub struct Binary {
     /// The path as the target saw it.
@@ -80,19 +92,38 @@ impl Binary {
 
     pub fn symbols(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| {
-            let mut table = SymbolTable::default();
-            if let Err(error) = self.read_symbols(&mut table) {
-                self.warn(format!("cannot read its symbols: {error}"));
+            let entry = self.cache_entry();
+            if let Some(parts) = entry.as_ref().and_then(|(cache, key)| cache.get(key)) {
+                return SymbolTable::from_parts(parts);
             }
+            let mut list = SymbolList::default();
+            let read = self
+                .read_symbols(&mut list)
+                .inspect_err(|error| self.warn(format!("cannot read its symbols: {error}")));
             if self.is_vdso() {
-                table.adapt_to_vdso(&self.file);
+                list.adapt_to_vdso(&self.file);
             }
-            table.finish();
-            let mut unlisted = self.go_functions(&table);
-            unlisted.extend(plt::stubs(&self.file, &table));
-            table.add_stubs(unlisted);
+            list.finish();
+            let mut unlisted = self.go_functions(&list);
+            unlisted.extend(plt::stubs(&self.file, &list));
+            let table = list.with_stubs(unlisted);
+            if let Some((cache, key)) = entry.filter(|_| read.is_ok() && table.count() >= FEWEST_CACHED_SYMBOLS)
+                && [&self.file, self.dwarf_file()].iter().all(|file| file.content.is_unchanged())
+            {
+                cache.put(&key, &table.parts());
+            }
             table
         })
+    }
+
+    /// Another build of pmcprof may choose other names, so it is part of the key.
+    fn cache_entry(&self) -> Option<(&'static Cache, String)> {
+        if !self.file.content.is_older_than(SystemTime::now() - LEAST_CACHED_AGE) {
+            return None;
+        }
+        let (cache, own, file) = (Cache::users()?, OWN_BUILD.as_ref()?, self.file.fingerprint()?);
+        let debug_file = self.debug_file().map_or(Some(String::new()), |(_, file)| file.fingerprint())?;
+        Some((cache, cache::key("symbols", &format!("{own} {file} {debug_file}"))))
     }
 
     /// `None` unless Go built it.
@@ -101,14 +132,14 @@ impl Binary {
     }
 
     /// The Go functions that were stripped from `symbols`.
-    fn go_functions(&self, symbols: &SymbolTable) -> Vec<(Range<LinkAddress>, String)> {
+    fn go_functions(&self, symbols: &SymbolList) -> Vec<(Range<LinkAddress>, String)> {
         let Some(table) = self.go_table() else { return Vec::new() };
         let is_listed = |start| symbols.containing(start).is_some_and(|symbol| symbol.is_sized);
         let stripped = table.functions().filter(|function| !is_listed(function.addresses.start));
         stripped.map(|function| (function.addresses, function.name.into())).collect()
     }
 
-    fn read_symbols(&self, table: &mut SymbolTable) -> io::Result<()> {
+    fn read_symbols(&self, table: &mut SymbolList) -> io::Result<()> {
         let files = [&self.file, self.dwarf_file()];
         if let Some(file) = files.into_iter().find(|file| file.has_section(".symtab")) {
             table.add_table(file, &self.file, elf::SHT_SYMTAB)?;
@@ -129,13 +160,13 @@ impl Binary {
     }
 
     pub fn function_names(&self) -> impl Iterator<Item = String> {
-        self.symbols().iter().map(|symbol| self.symbols().function(symbol).name)
+        self.symbols().iter().map(|symbol| self.symbols().function(&symbol).name)
     }
 
     /// An address as its symbol and offset, such as `name+0x10`.
     pub fn describe(&self, address: LinkAddress) -> Option<String> {
         let symbol = self.symbols().containing(address)?;
-        let (name, offset) = (self.symbols().function(symbol).name, address.0 - symbol.addresses.start.0);
+        let (name, offset) = (self.symbols().function(&symbol).name, address.0 - symbol.addresses.start.0);
         Some(if offset == 0 { name } else { format!("{name}+{offset:#x}") })
     }
 

@@ -73,7 +73,7 @@ impl FoldedFunctions {
             let declaration = declarations.describe(found.unit, entry).ok()?;
             let name = declaration.linkage_name.or(declaration.name)?;
             let jump = symbols.named(&name).find(|symbol| suspects.binary_search(&symbol.addresses.start).is_ok())?;
-            Some(symbols.function(jump))
+            Some(symbols.function(&jump))
         };
         self.definitions.at(found.unit, None).iter().filter_map(twin).collect()
     }
@@ -100,7 +100,7 @@ impl FoldedFunctions {
             twins.extend(described.filter(|declaration| !declaration.is_external));
         }
         // GCC gives a static C++ function no linkage name, so the twin that has the symbol is known by its plain name.
-        let own = symbols.containing(start).map_or("", |symbol| &symbol.name);
+        let own = symbols.containing(start).map_or("", |symbol| symbol.name);
         let has_symbol = |declaration: &Declaration| match (&declaration.linkage_name, &declaration.name) {
             (Some(linkage_name), _) => symbols.whole_name(linkage_name) == symbols.whole_name(own),
             (None, Some(name)) => is_symbol_of(symbols.whole_name(own), name),

@@ -160,7 +160,7 @@ pub fn name_of<'n>(
     symbols: &'n SymbolTable,
 ) -> Option<(FunctionName, Option<&'n str>)> {
     let out_of_line = || symbols.containing(declaration.out_of_line_start?);
-    let symbol_name = own_symbol.or_else(out_of_line).map(|symbol| symbols.whole_name(&symbol.name));
+    let symbol_name = own_symbol.cloned().or_else(out_of_line).map(|symbol| symbols.whole_name(symbol.name));
     let linkage_name = declaration.linkage_name.as_deref().map(|name| symbols.whole_name(name));
     if let Some(mangled) = linkage_name.or(symbol_name).filter(|name| demangle::is_mangled(name)) {
         let function = match &declaration.name {
@@ -177,7 +177,7 @@ pub fn name_of<'n>(
         let mut namesakes = [Some(name), linkage_name].into_iter().flatten().flat_map(|name| symbols.named(name));
         namesakes.any(|other| other.addresses.start == symbol.addresses.start)
     };
-    let name = own_symbol.filter(is_alias).map_or(name, |symbol| symbols.whole_name(&symbol.name));
+    let name = own_symbol.filter(is_alias).map_or(name, |symbol| symbols.whole_name(symbol.name));
     let function = demangle::function(symbols.public_name(name));
     Some((FunctionName { name: format!("{}{}", declaration.scope, function.name), ..function }, None))
 }

@@ -2,9 +2,11 @@
 
 use std::sync::OnceLock;
 
+use bytes::Bytes;
+
 use crate::address::RuntimeAddress;
 use crate::host;
-use crate::symbolize::cache::Cache;
+use crate::symbolize::cache::{self, Cache};
 use crate::symbolize::demangle;
 
 /// kallsyms has no sizes. Past this distance, an address is in code that it doesn't list.
@@ -12,9 +14,16 @@ const LARGEST_FUNCTION: u64 = 256 << 10;
 
 #[derive(Default)]
 pub struct KernelSymbols {
-    text: String,
-    /// Each symbol's address and where the rest of its line starts, sorted.
-    lines: Vec<(u64, usize)>,
+    text: Bytes,
+    /// An array of [`Line`], sorted.
+    lines: Bytes,
+}
+
+/// A symbol's address, and where the rest of its line starts in the text.
+type Line = [[u8; 8]; 2];
+
+fn address_of(line: &Line) -> u64 {
+    u64::from_ne_bytes(line[0])
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -24,16 +33,17 @@ pub struct KernelFunction<'a> {
     pub module: Option<&'a str>,
 }
 
-/// The checksum tells kernels apart even where a container makes up the boot's id.
+/// Its notes tell kernels apart even where a container makes up the boot's id.
 fn cache_entry() -> Option<(&'static Cache, String)> {
-    Some((Cache::users()?, format!("kernel-{}-{:08x}", host::boot_id()?, crc32fast::hash(&host::kernel_notes()))))
+    Some((Cache::users()?, cache::key("kernel", &format!("{} {:?}", host::boot_id()?, host::kernel_notes()))))
 }
 
 impl KernelSymbols {
     /// Those that hold this address, if any do.
     pub fn covering(address: u64) -> &'static Self {
         let spans = |core: &&Self| {
-            core.lines.first().zip(core.lines.last()).is_some_and(|(first, last)| (first.0..last.0).contains(&address))
+            let ends = core.lines().first().zip(core.lines().last());
+            ends.is_some_and(|(first, last)| (address_of(first)..address_of(last)).contains(&address))
         };
         Self::cached_core().filter(spans).unwrap_or_else(Self::all)
     }
@@ -43,10 +53,9 @@ impl KernelSymbols {
         static SYMBOLS: OnceLock<KernelSymbols> = OnceLock::new();
         SYMBOLS.get_or_init(|| {
             let all = Self::parse(host::kernel_symbols());
-            if let Some(((cache, key), core)) =
-                cache_entry().filter(|_| Self::cached_core().is_none()).zip(all.encode_core())
+            if let Some(((cache, key), core)) = cache_entry().filter(|_| Self::cached_core().is_none()).zip(all.core())
             {
-                cache.put(&key, &core);
+                cache.put(&key, &[&core.text, &core.lines]);
             }
             all
         })
@@ -58,7 +67,7 @@ impl KernelSymbols {
         let read = || {
             // What the kernel hides now isn't told from an earlier run.
             let (cache, key) = cache_entry().filter(|_| !Self::parse(host::first_kernel_symbols()).is_hidden())?;
-            Self::decode(cache.get(&key)?)
+            cache.get(&key).map(|[text, lines]| Self { text, lines })
         };
         SYMBOLS.get_or_init(read).as_ref()
     }
@@ -69,32 +78,31 @@ impl KernelSymbols {
             std::thread::Builder::new().name("kallsyms".into()).spawn(|| Self::cached_core().unwrap_or_else(Self::all));
     }
 
-    fn line(&self, start: usize) -> &str {
-        self.text.get(start..).and_then(|rest| rest.lines().next()).unwrap_or_default()
+    fn new(text: String, lines: Vec<(u64, usize)>) -> Self {
+        let lines: Vec<Line> =
+            lines.into_iter().map(|(address, start)| [address, start as u64].map(u64::to_ne_bytes)).collect();
+        Self { text: text.into(), lines: lines.into_flattened().into_flattened().into() }
     }
 
-    /// The lines from `_stext` to `_etext`, then each one's address and start, and then the length of their text.
-    fn encode_core(&self) -> Option<Vec<u8>> {
-        let address_of = |name| {
-            self.lines.iter().find(|(_, start)| self.line(*start).get(2..) == Some(name)).map(|(address, _)| *address)
-        };
-        let (code, mut text, mut table) = (address_of("_stext")?..=address_of("_etext")?, Vec::new(), Vec::new());
-        for &(address, start) in self.lines.iter().filter(|(address, _)| code.contains(address)) {
-            table.extend([address, text.len() as u64].map(u64::to_le_bytes).as_flattened());
-            text.extend(self.line(start).bytes().chain([b'\n']));
+    fn lines(&self) -> &[Line] {
+        self.lines.as_chunks().0.as_chunks().0
+    }
+
+    /// What follows the address.
+    fn rest_of(&self, line: &Line) -> &str {
+        let rest = self.text.get(u64::from_ne_bytes(line[1]) as usize..).unwrap_or_default();
+        str::from_utf8(&rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())]).unwrap_or_default()
+    }
+
+    /// Those from `_stext` to `_etext`.
+    fn core(&self) -> Option<Self> {
+        let find = |name| self.lines().iter().find(|line| self.rest_of(line).get(2..) == Some(name)).map(address_of);
+        let (code, mut text, mut lines) = (find("_stext")?..=find("_etext")?, String::new(), Vec::new());
+        for line in self.lines().iter().filter(|line| code.contains(&address_of(line))) {
+            lines.push((address_of(line), text.len()));
+            text.extend([self.rest_of(line), "\n"]);
         }
-        Some([&text[..], &table, &(text.len() as u64).to_le_bytes()].concat())
-    }
-
-    fn decode(mut bytes: Vec<u8>) -> Option<Self> {
-        let (rest, length) = bytes.split_last_chunk()?;
-        let length = usize::try_from(u64::from_le_bytes(*length)).ok()?;
-        let entries = rest.get(length..)?.as_chunks().0.as_chunks().0.iter();
-        let lines = entries
-            .map(|&[address, start]| (u64::from_le_bytes(address), u64::from_le_bytes(start) as usize))
-            .collect();
-        bytes.truncate(length);
-        Some(Self { text: String::from_utf8(bytes).ok()?, lines })
+        Some(Self::new(text, lines))
     }
 
     fn parse(text: String) -> Self {
@@ -106,15 +114,14 @@ impl KernelSymbols {
         };
         let mut lines: Vec<_> = text.split_terminator('\n').filter_map(parse_line).collect();
         lines.sort_by_key(|(address, _)| *address);
-        Self { text, lines }
+        Self::new(text, lines)
     }
 
     /// Whether it has this symbol at this address, which differs from boot to boot.
     pub fn has(&self, name: &str, address: u64) -> bool {
-        let at = self.lines[self.lines.partition_point(|(start, _)| *start < address)..]
-            .iter()
-            .take_while(|(start, _)| *start == address);
-        at.filter_map(|(_, line)| self.line(*line).split_once(' ')).any(|(_, own)| own == name)
+        let rest = &self.lines()[self.lines().partition_point(|line| address_of(line) < address)..];
+        let at = rest.iter().take_while(|line| address_of(line) == address);
+        at.filter_map(|line| self.rest_of(line).split_once(' ')).any(|(_, own)| own == name)
     }
 
     pub fn is_hidden(&self) -> bool {
@@ -133,13 +140,13 @@ impl KernelSymbols {
     }
 
     pub fn function(&self, address: u64) -> Option<KernelFunction<'_>> {
-        let before = &self.lines[..self.lines.partition_point(|(start, _)| *start <= address)];
+        let before = &self.lines()[..self.lines().partition_point(|line| address_of(line) <= address)];
         let aliases = before
-            .chunk_by(|a, b| a.0 == b.0)
+            .chunk_by(|a, b| address_of(a) == address_of(b))
             .next_back()
-            .filter(|aliases| address - aliases[0].0 < LARGEST_FUNCTION)?;
-        let functions = aliases.iter().filter_map(|(_, line)| {
-            let (kind, rest) = self.line(*line).split_once(' ')?;
+            .filter(|aliases| address - address_of(&aliases[0]) < LARGEST_FUNCTION)?;
+        let functions = aliases.iter().filter_map(|line| {
+            let (kind, rest) = self.rest_of(line).split_once(' ')?;
             let (name, module) = rest.split_once('\t').map_or((rest, None), |(name, module)| (name, Some(module)));
             // On big-endian POWER, the plain name is that of the function's descriptor.
             let name = name.strip_prefix('.').filter(|_| cfg!(target_endian = "big")).unwrap_or(name);
@@ -168,9 +175,9 @@ mod tests {
         );
         assert_eq!(symbols.function(0x9001), Some(KernelFunction { name: "mount", module: Some("[ext4]") }));
         assert_eq!(name(0x900_0000), None);
-        let core = KernelSymbols::decode(symbols.encode_core().unwrap()).unwrap();
+        let core = symbols.core().unwrap();
         assert!((0xff0..0x1210).all(|address| core.function(address) == symbols.function(address)));
-        assert_eq!(core.lines.len(), 4);
+        assert_eq!(core.lines().len(), 4);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use typed_arena::Arena;
 
 use super::{BinarySource, SOURCES, Source};
@@ -13,7 +14,7 @@ use crate::symbolize::locate::Binary;
 
 /// Owns the debug sections that namers borrow.
 #[derive(Default)]
-pub struct Storage(pub(super) Arena<Vec<u8>>);
+pub struct Storage(pub(super) Arena<Bytes>);
 
 /// How much of a binary to read. Each depth includes the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +47,7 @@ impl<'a> Namer<'a> {
         };
         let symbol =
             self.binary.symbols().containing(address).filter(|symbol| symbol.is_sized || !is_past_label(symbol));
-        let mut answers = self.sources.iter_mut().map(|source| source.frames(address, symbol));
+        let mut answers = self.sources.iter_mut().map(|source| source.frames(address, symbol.as_ref()));
         answers.find(|frames| !frames.is_empty()).unwrap_or_default()
     }
 }

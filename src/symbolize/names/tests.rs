@@ -110,7 +110,7 @@ fn the_c_librarys_aliases_are_not_taken_for_folded_functions() {
         let symbols = binary.symbols();
         let exported = symbols.iter().filter(|symbol| !symbol.is_local());
         let folded =
-            exported.filter_map(|symbol| symbols.folded(symbols.containing(symbol.addresses.start)?, Vec::new()));
+            exported.filter_map(|symbol| symbols.folded(&symbols.containing(symbol.addresses.start)?, Vec::new()));
         assert_eq!(folded.map(|function| function.name).collect::<Vec<_>>(), [""; 0]);
     }
 }

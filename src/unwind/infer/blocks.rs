@@ -23,6 +23,10 @@ pub trait Text {
     fn read(&self, address: u64, length: usize) -> Vec<u8>;
     /// The function that holds `address`, if a symbol or unwind data gives both its entry and its end.
     fn function(&self, address: u64) -> Option<Range<u64>>;
+    /// The same, or else the part of a function, such as its cold part, that unwind data lists around `address`.
+    fn part(&self, address: u64) -> Option<Range<u64>> {
+        self.function(address)
+    }
     /// The nearest address at or before `address` where a function is listed as starting.
     fn last_start(&self, address: u64) -> Option<u64>;
     /// The stretch of code around `address` that may be searched for references. `None` if it keeps changing.

@@ -94,7 +94,7 @@ impl Paths {
         mut machine: Machine,
     ) {
         let (abi, next) = (blocks.abi, blocks.at(text, after).first_real);
-        match text.function(after.wrapping_sub(1)) {
+        match text.part(after.wrapping_sub(1)) {
             Some(function) if !function.contains(&next) => return,
             Some(_) => {}
             None if callee.is_some_and(|callee| blocks.returns(text, callee)) => {}

@@ -39,7 +39,7 @@ impl Columns {
         let keeps_times = counted.iter().filter(|sample| has_time(sample)).count() <= MOST_TIMED;
         let (mut sums, mut named) = (BTreeMap::<Count, u64>::new(), BTreeMap::new());
         // A filter may have dropped the calls from the tallies.
-        for sample in counted.iter().filter(|sample| profile.tallies.contains_key(&sample.key())) {
+        for sample in counted.iter().filter(|sample| profile.tallies.get(&sample.key()).is_some()) {
             let mut locations = profile.walk(sample.stack);
             let Some(entry) = locations.next() else { continue };
             let (callee, site) = (tables.function(Name::Function(profile.function_at(entry, false))), locations.next());

@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::tables::{Name, Tables, number};
 use crate::profile::{FileId, FunctionId, Module, ModuleId};
-use crate::report::analysis::lookup::Lookup;
 use crate::report::analysis::text::{printable, share};
 use crate::report::analysis::view::View;
 use crate::report::format::annotate::{Instruction, Listed};
@@ -75,7 +74,7 @@ fn wanted(view: &View<'_>, tables: &Tables<'_>) -> Vec<Wanted> {
     let mut wanted: Vec<_> =
         hottest(view).into_iter().map(|head| Wanted { members: vec![head], locations: BTreeSet::new() }).collect();
     let positions: FxHashMap<_, _> = wanted.iter().enumerate().map(|(at, wanted)| (wanted.members[0], at)).collect();
-    let heads = Lookup::new(profile, &view.names, !view.options.no_inline).heads();
+    let heads = tables.heads(view);
     for (body, &at) in heads.iter().filter_map(|(body, head)| Some((body, positions.get(head)?))) {
         wanted[at].members.push(*body);
     }

@@ -48,7 +48,7 @@ pub struct Kept {
 
 /// The waits of idle pools were taken out of the tallies.
 fn is_idle(profile: &Profile, sample: &Sample) -> bool {
-    !profile.idle_pools.is_empty() && !profile.tallies.contains_key(&sample.key())
+    !profile.idle_pools.is_empty() && profile.tallies.get(&sample.key()).is_none()
 }
 
 pub fn fitted<'a>(view: &View<'a>, mut all: Vec<Sample>) -> Result<(Tables<'a>, Kept), TooLarge> {

@@ -2,6 +2,8 @@
 //!
 //! Entries are numbered as the samples use them, so nothing that a filter has left out gets into the file.
 
+use std::cell::OnceCell;
+
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
@@ -57,6 +59,7 @@ pub struct Tables<'a> {
     known_locations: FxHashMap<LocationId, u32>,
     known_stacks: FxHashMap<(u32, StackId), u32>,
     processes: Numbering<&'a str>,
+    heads: OnceCell<FxHashMap<FunctionId, FunctionId>>,
 }
 
 /// Stack 0 is the empty one, and is not listed.
@@ -90,6 +93,7 @@ impl<'a> Tables<'a> {
             known_locations: FxHashMap::default(),
             known_stacks: FxHashMap::default(),
             processes: Numbering::default(),
+            heads: OnceCell::new(),
         }
     }
 
@@ -167,9 +171,14 @@ impl<'a> Tables<'a> {
         self.files.get_index_of(&file).unwrap_or(0)
     }
 
+    /// See [`Lookup::heads`].
+    pub fn heads(&self, view: &View<'_>) -> &FxHashMap<FunctionId, FunctionId> {
+        self.heads.get_or_init(|| Lookup::new(self.profile, &view.names, self.with_inlined).heads())
+    }
+
     /// As `web/data.js` expects them.
     pub fn described(&self, view: &View<'_>) -> impl Serialize {
-        let (profile, heads) = (self.profile, Lookup::new(self.profile, &view.names, self.with_inlined).heads());
+        let (profile, heads) = (self.profile, self.heads(view));
         let thread = |&thread: &ThreadId| {
             let entry = &profile.threads[thread];
             let [process, name] = [&entry.process, &entry.name].map(|name| printable(name).into_owned());
@@ -179,7 +188,7 @@ impl<'a> Tables<'a> {
             |location: &Location| location.code.map(|(_, address)| format!("{address:x}")).unwrap_or_default();
         Described {
             files: self.files.iter().map(|&file| printable(&profile.files[file]).into()).collect(),
-            functions: self.functions.iter().map(|&name| self.describe(view, name, &heads)).collect(),
+            functions: self.functions.iter().map(|&name| self.describe(view, name, heads)).collect(),
             frames: self
                 .frames
                 .iter()

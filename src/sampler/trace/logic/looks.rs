@@ -1,5 +1,7 @@
 //! When to look at a thread next.
 
+use std::ops::RangeInclusive;
+
 use crate::sampler::ticks::Ticks;
 
 /// With more threads than this, those that wait are looked at less often, so that the cost of looking is bounded.
@@ -7,7 +9,9 @@ const IDLE_LOOKS_PER_TICK: usize = 16;
 /// The same for those whose wait can't end without a stop.
 const PARKED_LOOKS_PER_TICK: usize = 1;
 /// Looks at a thread that signals only check that its signal is still free.
-const TICKS_BETWEEN_CHECKS: u64 = 3;
+const NS_BETWEEN_CHECKS: u64 = 3_000_000;
+/// Its counters' small rings have room for more samples than the most.
+const TICKS_BETWEEN_CHECKS: RangeInclusive<u64> = 3..=32;
 /// A look takes as long as a tenth of a stop, which is too much at high sampling rates.
 const SHORTEST_INTERVAL_NS: u64 = 900_000;
 
@@ -49,6 +53,7 @@ impl Schedule {
         let (next, tick) = (ticks.after(now), ticks.period());
         let after = |count: u64| if count == 1 { next } else { (now / tick + count) * tick };
         let idle_ticks = 1 + (threads / IDLE_LOOKS_PER_TICK) as u64;
+        let check_ticks = (NS_BETWEEN_CHECKS / tick).clamp(*TICKS_BETWEEN_CHECKS.start(), *TICKS_BETWEEN_CHECKS.end());
         let wanted = match need {
             Need::Unchanged => None,
             Need::Now => (now - self.last > SHORTEST_INTERVAL_NS).then_some(now),
@@ -61,7 +66,7 @@ impl Schedule {
                 (self.next, self.last) = (None, now);
                 pace.map(|pace| match pace {
                     Pace::EveryTick => after(1),
-                    Pace::Check => after(TICKS_BETWEEN_CHECKS.max(idle_ticks)),
+                    Pace::Check => after(check_ticks.max(idle_ticks)),
                     Pace::Idle => after(idle_ticks),
                     Pace::Parked => after((threads / PARKED_LOOKS_PER_TICK).max(1) as u64),
                 })

@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Role, Symbol, SymbolTable};
+use super::{Symbol, SymbolTable};
 use crate::address::LinkAddress;
 use crate::profile::folded_names::{self, MOST_NAMES};
 use crate::symbolize::demangle;
@@ -20,14 +20,14 @@ const LONGEST_JUMP: u64 = 9;
 impl SymbolTable {
     /// One name for all the functions at `symbol`, or `None` if there is just one. `others` are known to be there too.
     pub fn folded(&self, symbol: &Symbol, others: Vec<FunctionName>) -> Option<FunctionName> {
-        let names = self.starting_at(symbol.addresses.start);
+        let names: Vec<_> = self.starting_at(symbol.addresses.start).collect();
         if names.len() + others.len() < 2 || self.is_glibc {
             return None;
         }
         // In a static program, or in musl, reserved and weak names show that the code is the C library's.
         let is_c_library =
-            names.iter().any(|other| !is_mangled(other) && (other.name.starts_with('_') || other.role == Role::Alias))
-                && self.named("__libc_start_main").next().is_some();
+            names.iter().any(|other| !is_mangled(other) && (other.name.starts_with('_') || other.is_alias))
+                && self.has("__libc_start_main");
         let is_function = |other: &&Symbol| {
             other.addresses == symbol.addresses
                 && other.is_sized
@@ -49,10 +49,9 @@ impl SymbolTable {
     /// The functions that consist of one jump, by where they jump to.
     pub fn jumps(&self, file: &ElfFile) -> FxHashMap<LinkAddress, Vec<LinkAddress>> {
         let mut jumps: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for symbol in self.symbols.iter().filter(|symbol| symbol.is_sized) {
+        for symbol in self.no_longer_than(LONGEST_JUMP).filter(|symbol| symbol.is_sized) {
             let (start, size) = (symbol.addresses.start, symbol.addresses.end.0 - symbol.addresses.start.0);
-            if size <= LONGEST_JUMP
-                && let Some(code) = file.bytes_at(start, size)
+            if let Some(code) = file.bytes_at(start, size)
                 && let Some(target) = arch::jump_target(file, &code, start)
             {
                 jumps.entry(target).or_default().push(start);
@@ -63,14 +62,13 @@ impl SymbolTable {
 }
 
 fn is_mangled(symbol: &Symbol) -> bool {
-    demangle::is_mangled(demangle::without_clone_suffixes(&symbol.name))
+    demangle::is_mangled(demangle::without_clone_suffixes(symbol.name))
 }
 
 /// Whether `other` is weak, or an internal name such as `__pool_alloc` beside the `public` name `alloc`.
 fn is_alias(other: &Symbol, public: &Symbol) -> bool {
-    let is_internal =
-        other.name.starts_with('_') && !public.name.starts_with('_') && other.name.contains(&*public.name);
-    other.role == Role::Alias || is_internal
+    let is_internal = other.name.starts_with('_') && !public.name.starts_with('_') && other.name.contains(public.name);
+    other.is_alias || is_internal
 }
 
 fn joined(functions: Vec<FunctionName>) -> FunctionName {

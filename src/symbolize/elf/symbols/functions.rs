@@ -7,24 +7,24 @@ use crate::symbolize::frame::FunctionName;
 impl SymbolTable {
     /// The function that `symbol` is, or is a part or a clone of.
     pub fn function(&self, symbol: &Symbol) -> FunctionName {
-        let whole = self.whole_name(&symbol.name);
+        let whole = self.whole_name(symbol.name);
         let mut function = demangle::function(self.public_name(whole));
         if demangle::is_rust(whole) {
             return function;
         }
-        let tag = demangle::unique_tag(&symbol.name).unwrap_or_default();
+        let tag = demangle::unique_tag(symbol.name).unwrap_or_default();
         function.distinction += tag;
         if let Some(source) = self.private_source(symbol, &format!("{whole}{tag}")) {
-            function.distinction += &format!("{}#{source}", self.sources[source]);
+            function.distinction += &format!("{}#{source}", self.source(source));
         }
         function
     }
 
     /// The source file that the function is private to. `main_name` is the symbol of its main part.
-    fn private_source(&self, symbol: &Symbol, main_name: &str) -> Option<usize> {
+    fn private_source(&self, symbol: &Symbol, main_name: &str) -> Option<u32> {
         // ThinLTO made such a function global.
         let source = symbol.source.filter(|_| !symbol.name.contains(".llvm."))?;
-        if main_name == &*symbol.name {
+        if main_name == symbol.name {
             return Some(source);
         }
         // A part such as `f.cold` is always local. Only the symbol of `f` says whether the function is static.
@@ -53,6 +53,6 @@ impl SymbolTable {
         }
         let name = name.strip_prefix("__GI_").unwrap_or(name);
         let best = self.named(name).next().and_then(|symbol| self.containing(symbol.addresses.start));
-        best.map(|best| &*best.name).filter(|best| name.contains(best)).unwrap_or(name)
+        best.map(|best| best.name).filter(|best| name.contains(best)).unwrap_or(name)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Name, Role, Symbol, SymbolTable};
+use super::list::{Entry, Role, SymbolList};
 use crate::address::LinkAddress;
 use crate::symbolize::elf::ElfFile;
 use crate::symbolize::elf::arch::branches::{self, Kind};
@@ -26,18 +26,18 @@ struct Label {
     follows_return: bool,
 }
 
-impl SymbolTable {
-    /// Drops the labels that are inside functions, ends each other label at the next symbol, and fills `starts`.
+impl SymbolList {
+    /// Drops the labels that are inside functions, and ends each other label at the next symbol.
     pub(super) fn bound_labels(&mut self) {
         let mut covered = LinkAddress(0)..LinkAddress(0);
-        self.symbols.retain(|symbol| {
+        self.entries.retain(|symbol| {
             if symbol.is_sized && symbol.addresses.end > covered.end {
                 covered = symbol.addresses.clone();
             }
             symbol.is_sized || symbol.addresses.start == covered.start || symbol.addresses.start >= covered.end
         });
         let (mut current, mut next) = (LinkAddress(u64::MAX), LinkAddress(u64::MAX));
-        for symbol in self.symbols.iter_mut().rev() {
+        for symbol in self.entries.iter_mut().rev() {
             if symbol.addresses.start != current {
                 (next, current) = (current, symbol.addresses.start);
             }
@@ -45,15 +45,15 @@ impl SymbolTable {
                 symbol.addresses.end = symbol.addresses.end.min(next);
             }
         }
-        self.starts = self.symbols.iter().map(|symbol| symbol.addresses.start).collect();
     }
 
     /// Drops nasm's `sum.loop` after `sum`. The symbols must be sorted.
     pub(super) fn drop_dotted_labels(&mut self) {
-        let mut owners: Vec<(LinkAddress, Name)> = Vec::new();
-        self.symbols.retain(|symbol| {
+        let mut owners: Vec<(LinkAddress, &[u8])> = Vec::new();
+        self.entries.retain(|symbol| {
+            let name = symbol.name.bytes_in(&self.text);
             let is_owner =
-                |(_, owner): &(_, Name)| symbol.name.strip_prefix(&**owner).is_some_and(|rest| rest.starts_with('.'));
+                |&(_, owner): &(_, &[u8])| name.strip_prefix(owner).is_some_and(|rest| rest.starts_with(b"."));
             if !symbol.is_sized && owners.iter().take(MOST_ALIASES).any(is_owner) {
                 return false;
             }
@@ -61,7 +61,7 @@ impl SymbolTable {
                 owners.clear();
             }
             if !symbol.is_sized {
-                owners.push((symbol.addresses.start, symbol.name.clone()));
+                owners.push((symbol.addresses.start, name));
             }
             true
         });
@@ -70,10 +70,10 @@ impl SymbolTable {
     /// Drops the local labels that the code uses as places in a function. Those that it calls are functions.
     /// If `file` has only debug info, they wait for the next.
     pub(super) fn drop_inner_labels(&mut self, file: &ElfFile) {
-        let is_unjudged = |symbol: &Symbol| symbol.role == Role::UnjudgedLabel;
+        let is_unjudged = |symbol: &Entry| symbol.role == Role::UnjudgedLabel;
         let has_code =
             || file.sections.iter().any(|section| section.is_code && section.kind != object::elf::SHT_NOBITS);
-        if !self.symbols.iter().any(is_unjudged) || !has_code() {
+        if !self.entries.iter().any(is_unjudged) || !has_code() {
             return;
         }
         self.sort();
@@ -88,7 +88,7 @@ impl SymbolTable {
             label.is_entered
                 || !label.is_jumped_to && (label.follows_return || start.is_multiple_of(FUNCTION_ALIGNMENT))
         };
-        self.symbols.retain_mut(|symbol| {
+        self.entries.retain_mut(|symbol| {
             let start = symbol.addresses.start.0;
             if !is_unjudged(symbol) {
                 return true;
@@ -100,7 +100,7 @@ impl SymbolTable {
 
     /// The unjudged labels that may be inside the function before them, by their addresses.
     fn doubtful_labels(&self) -> FxHashMap<u64, Label> {
-        let groups = self.symbols.chunk_by(|a, b| a.addresses.start == b.addresses.start);
+        let groups = self.entries.chunk_by(|a, b| a.addresses.start == b.addresses.start);
         let (mut labels, mut pending) = (FxHashMap::default(), Vec::new());
         let mut close = |region: Range<u64>, pending: &mut Vec<u64>| {
             labels.extend(pending.drain(..).map(|start| (start, Label { region: region.clone(), ..Label::default() })));
