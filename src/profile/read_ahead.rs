@@ -19,7 +19,8 @@ pub fn for_each<T: Send, R>(
         bytes += bytes_of(&item);
         take(item)?;
     }
-    let (sender, batches) = mpsc::sync_channel(1);
+    // No batch waits in between, since a crafted one can be large.
+    let (sender, batches) = mpsc::sync_channel(0);
     let rest = &mut items;
     let produce = move || {
         let (mut batch, mut bytes) = (Vec::new(), 0);

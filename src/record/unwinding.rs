@@ -44,19 +44,7 @@ pub fn unwind_sample(sample: &Sample, code: &mut impl Code<Frame = Site>) -> Opt
     let mut sites = Vec::with_capacity(32);
     let stop = unwind::unwind(abi, user.pc, registers, &stack, code, &mut sites);
     let copied = stack_pointer..stack_pointer.saturating_add(user.stack.len() as u64);
-    let reads = stack.into_reads();
-    if std::env::var_os("DBG").is_some() {
-        eprintln!(
-            "DBG {} {:?} {} {} {} {:?}",
-            sample.task.tid,
-            sample.taken,
-            user.stack.len(),
-            reads.reach,
-            sites.len(),
-            stop
-        );
-    }
-    Some((sites, Unwound { stop, copied, reads }))
+    Some((sites, Unwound { stop, copied, reads: stack.into_reads() }))
 }
 
 impl Batch {

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 /// Beyond this, the entries that were used longest ago are deleted.
 const MOST_BYTES: u64 = 256 << 20;
-const LARGEST_ENTRY: u64 = MOST_BYTES / 4;
+pub const LARGEST_ENTRY: u64 = MOST_BYTES / 4;
 /// It goes into each key, so that releases which lay entries out differently can share the folder.
 const LAYOUT: u8 = 2;
 /// NFS, SMB in two forms, AFS, Ceph, Lustre, GPFS and FUSE. There the cache would be slow, and every host would fill it.

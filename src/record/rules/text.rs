@@ -99,6 +99,12 @@ impl Text for BinaryText {
         Some(function.start.0..function.end.0)
     }
 
+    fn is_entry(&self, address: u64) -> bool {
+        let entry = self.nearest_entry(LinkAddress(address)).filter(|entry| entry.function.start.0 == address);
+        matches!(entry, Some(Entry { rule: Rule::Cfi(rule), .. })
+            if rule.is_at_entry(self.abi) && rule.saved_below_stack_pointer(self.abi).is_empty())
+    }
+
     fn last_start(&self, address: u64) -> Option<u64> {
         let address = LinkAddress(address);
         let symbol = self.binary.symbols().containing(address).map(|symbol| symbol.addresses.start);

@@ -30,16 +30,24 @@ impl ElfFile {
     }
 
     /// Settles its content, for a key of the cache. Two images that are mounted in turn may give different files one
-    /// inode, size and time. So the build id goes in too, or else a checksum of the symbols.
+    /// inode, size and time. So the build id goes in too, or else a checksum of the symbols and their names.
     pub fn fingerprint(&self) -> Option<String> {
+        let checksum = if self.build_id.is_empty() { self.checksum_of_symbols()? } else { 0 };
+        Some(format!("{:?} {checksum} {}", self.build_id, self.content.fingerprint()?))
+    }
+
+    /// `None` for a stripped file, whose names come from elsewhere, and if they wouldn't fit in the cache.
+    fn checksum_of_symbols(&self) -> Option<u32> {
+        let symbols = self.sections.iter().find(|section| section.kind == elf::SHT_SYMTAB)?;
         let mut checksum = crc32fast::Hasher::new();
-        let tables = self.sections.iter().filter(|section| [elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&section.kind));
-        for table in tables.take(if self.build_id.is_empty() { 2 } else { 0 }) {
-            for done in (0..table.size).step_by(PIECE as usize) {
-                let piece = self.content.read_unchecked(table.offset.checked_add(done)?, PIECE.min(table.size - done));
-                checksum.update(&piece.ok()?);
+        for table in [symbols, self.sections.get(symbols.link)?] {
+            let size = Some(table.size).filter(|&size| size <= cache::LARGEST_ENTRY)?;
+            for done in (0..size).step_by(PIECE as usize) {
+                checksum.update(
+                    &self.content.read_unchecked(table.offset.checked_add(done)?, PIECE.min(size - done)).ok()?,
+                );
             }
         }
-        Some(format!("{:?} {} {}", self.build_id, checksum.finalize(), self.content.fingerprint()?))
+        Some(checksum.finalize())
     }
 }

@@ -27,6 +27,10 @@ pub trait Text {
     fn part(&self, address: u64) -> Option<Range<u64>> {
         self.function(address)
     }
+    /// Whether unwind data says that a function starts here, with no frame and no saved register.
+    fn is_entry(&self, _address: u64) -> bool {
+        false
+    }
     /// The nearest address at or before `address` where a function is listed as starting.
     fn last_start(&self, address: u64) -> Option<u64>;
     /// The stretch of code around `address` that may be searched for references. `None` if it keeps changing.

@@ -102,9 +102,8 @@ impl Analysis {
     pub fn restores_any(&mut self, text: &dyn Text, address: u64, registers: &[u16]) -> bool {
         // Most epilogues show it at once, and following a tail call would mean reading all of its callee.
         let block = self.blocks.at(text, address);
-        let is_entry = |target| text.function(target).is_some_and(|function| function.start == target);
         let loads = |(_, effect): &(_, Effect)| matches!(effect, Effect::Load { to, .. } | Effect::Copy { to, .. } if registers.contains(to));
-        if !block.effects.iter().any(loads) && matches!(block.exit, Flow::Jump(target) if is_entry(target)) {
+        if !block.effects.iter().any(loads) && matches!(block.exit, Flow::Jump(target) if text.is_entry(target)) {
             return false;
         }
         let recipes = forward::recipes(&mut self.blocks, text, Start::At(address));
