@@ -64,7 +64,11 @@ pub fn write(view: &View<'_>, style: Style<'_>, out: &mut dyn Write) -> io::Resu
     (options.count_name, options.factor) =
         if view.event().is_time() { ("µs".into(), 1e-3) } else { (printable(&view.event().name).into(), 1.0) };
     let (lines, legend) = match style.difference {
-        None => (lines::plain(&shaped(&view.tree)?, &names, view.options.sort)?, &[OWN, LIBRARY, KERNEL][..]),
+        None => {
+            // A copy of a large tree doubles the memory.
+            let copy = (style.is_reversed || depth < weights.len()).then(|| shaped(&view.tree)).transpose()?;
+            (lines::plain(copy.as_ref().unwrap_or(&view.tree), &names, view.options.sort)?, &[OWN, LIBRARY, KERNEL][..])
+        }
         Some(Sides { old, new, .. }) => {
             // inferno gets the percentage of a difference wrong under any other factor.
             let factor = std::mem::replace(&mut options.factor, 1.0);

@@ -32,6 +32,8 @@ pub enum Need {
 pub enum Pace {
     EveryTick,
     Check,
+    /// Only to empty its counters' rings in time.
+    Drain,
     Idle,
     Parked,
 }
@@ -67,6 +69,7 @@ impl Schedule {
                 pace.map(|pace| match pace {
                     Pace::EveryTick => after(1),
                     Pace::Check => after(check_ticks.max(idle_ticks)),
+                    Pace::Drain => after(idle_ticks.max(*TICKS_BETWEEN_CHECKS.end())),
                     Pace::Idle => after(idle_ticks),
                     Pace::Parked => after((threads / PARKED_LOOKS_PER_TICK).max(1) as u64),
                 })

@@ -268,6 +268,7 @@ impl Thread {
                 }
                 return match (phase, step.policy.pacing) {
                     // What its counters find in the kernel has to be fetched before their small rings fill up.
+                    (Phase::InCall(_), Pacing::Handover) if self.release.is_none() => Some(Pace::Drain),
                     _ if step.policy.is_unasked() || step.policy.counts_in_kernel => Some(Pace::Check),
                     // The end of the call is a stop, and its CPU time is charged there.
                     (Phase::InCall(_), Pacing::Timer | Pacing::Signal) if self.release.is_none() => None,
