@@ -1,4 +1,4 @@
-//! Feeds any bytes to the parsers and to all that uses their results. `fuzz/` and the property tests call this.
+//! Feeds any bytes to the parsers and to all that uses their results. `.fuzz/` and the property tests call this.
 
 use std::io::{Seek, Write, sink};
 
