@@ -26,7 +26,7 @@ echo 'exec sh as-user pg/postgres --single -F -D db postgres <queries.sql' >quer
 
 const REDIS: &str = r#"cat >serve <<END
 redis-server --port 0 --unixsocket socket --save '' &
-until redis-cli -s socket ping 2>/dev/null; do sleep 0.1; done
+until redis-cli -s socket ping 2>/dev/null; do kill -0 \$! || exit 1; sleep 0.1; done
 redis-benchmark -s socket -q -n 150000 -P 32 -r 100000 -t set,get,lpush,zadd,hset,lrange_100
 redis-cli -s socket shutdown
 END"#;
