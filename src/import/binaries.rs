@@ -101,7 +101,7 @@ impl Binaries {
 
     /// Where it was, in the user's directories, and among the copies that perf keeps.
     fn candidates(&self, path: &Path, id: &[u8]) -> Vec<PathBuf> {
-        let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = hex::encode(id);
         let by_id =
             Path::new(".build-id").join(hex.get(..2).unwrap_or_default()).join(hex.get(2..).unwrap_or_default());
         let cached = [by_id.join("elf"), by_id.join("vdso"), by_id];

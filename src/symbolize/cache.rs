@@ -103,9 +103,7 @@ impl Cache {
 
 /// The key of an entry of this kind, whose content the `facts` settle.
 pub fn key(kind: &str, facts: &str) -> String {
-    Sha256::digest(format!("{LAYOUT} {facts}"))[..16]
-        .iter()
-        .fold(format!("{kind}-"), |key, byte| format!("{key}{byte:02x}"))
+    format!("{kind}-{}", hex::encode(&Sha256::digest(format!("{LAYOUT} {facts}"))[..16]))
 }
 
 fn checksum(key: &str, content: &[&[u8]]) -> [u8; 4] {

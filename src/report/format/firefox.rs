@@ -95,14 +95,13 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 
 fn library(module: &Module) -> Value {
     let (name, path) = (printable(module.name()), printable(&module.path));
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     // Symbol servers know a file by the start of its build id, read as a little-endian GUID.
     let guid =
         [3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15].map(|at| module.build_id.get(at).copied().unwrap_or(0));
     json!({
         "name": name, "path": path, "debugName": name, "debugPath": path, "arch": null,
-        "breakpadId": hex(&guid).to_uppercase() + "0",
-        "codeId": (!module.build_id.is_empty()).then(|| hex(&module.build_id)),
+        "breakpadId": hex::encode_upper(guid) + "0",
+        "codeId": (!module.build_id.is_empty()).then(|| hex::encode(&module.build_id)),
     })
 }
 

@@ -141,7 +141,7 @@ impl<'a, W: Write> Encoder<'a, W> {
     fn mapping(&mut self, id: ModuleId) -> u64 {
         if self.mappings[id] == 0 {
             let module = &self.view.profile.modules[id];
-            let build_id: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+            let build_id = hex::encode(&module.build_id);
             self.mappings[id] = self.tables.mappings.len() as u64 + 1;
             let mapping = Mapping {
                 id: self.mappings[id],

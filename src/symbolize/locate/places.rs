@@ -41,7 +41,7 @@ fn by_build_id(binary: &Binary, wanted: Wanted<'_>) -> Vec<PathBuf> {
         Wanted::Supplement { id, .. } => id,
         _ => return Vec::new(),
     };
-    let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let hex = hex::encode(id);
     let Some((folder, file)) = hex.split_at_checked(2) else { return Vec::new() };
     let mut paths = under_debug_directories(binary, Path::new(&format!(".build-id/{folder}/{file}.debug")));
     paths.extend(binary.search.0.iter().map(|directory| directory.join(format!("{folder}/{file}.debug"))));

@@ -10,7 +10,7 @@ const IDLE_LOOKS_PER_TICK: usize = 16;
 const PARKED_LOOKS_PER_TICK: usize = 1;
 /// Looks at a thread that signals only check that its signal is still free.
 const NS_BETWEEN_CHECKS: u64 = 3_000_000;
-/// Its counters' small rings have room for more samples than the most.
+/// Within the upper bound, its counters' small rings can't fill up.
 const TICKS_BETWEEN_CHECKS: RangeInclusive<u64> = 3..=16;
 /// A look takes as long as a tenth of a stop, which is too much at high sampling rates.
 const SHORTEST_INTERVAL_NS: u64 = 900_000;
